@@ -1,0 +1,1 @@
+"""Tables: reading, splitting and encoding them."""

@@ -1,0 +1,1 @@
+"""Scores to a verdict. Nothing here trains a model or reads a table."""

@@ -1,0 +1,1 @@
+"""Learners, and the arms that name them."""

@@ -1,0 +1,49 @@
+"""The seam between the pipeline and whatever learns: built-in and users' learners alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scorer = Callable[[NDArray[np.float32]], NDArray[np.floating]]
+"""Encoded rows to one score each; higher is more likely positive."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Encoded rows with their labels and, if the study has them, sampling weights.
+
+    `features` is rows by columns. A number is as in the table, with NaN for a gap. A category is
+    a code from 0, commonest first, with NaN for a gap or a value that training never saw.
+    """
+
+    features: NDArray[np.float32]
+    labels: NDArray[np.bool_]
+    weights: NDArray[np.float64] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TrainingData:
+    """All that a learner may see. It holds no test rows.
+
+    `categories` gives each column's number of codes, 0 for a number. `budget` is the share of
+    rows that can be alerted. `validation` is for early stopping; the pipeline always gives it.
+    """
+
+    train: Sample
+    validation: Sample | None
+    categories: tuple[int, ...]
+    budget: float
+
+
+class Learner(Protocol):
+    """Fits a model into a folder, and loads it from there."""
+
+    def fit(self, data: TrainingData, *, seed: int, out: Path) -> None:
+        """Write the model into the existing folder `out`. Equal seeds give equal models."""
+
+    def load(self, directory: Path) -> Scorer:
+        """The model that `fit` wrote."""

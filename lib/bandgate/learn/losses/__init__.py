@@ -1,0 +1,1 @@
+"""Stateless objectives, and thin torch modules over them."""

@@ -1,0 +1,61 @@
+"""Budgets, durations and shares as a study file writes them."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
+
+from bandgate.budget import Budget
+from bandgate.errors import BandgateError
+
+_DURATION = re.compile(r"(\d{1,5})\s*(h|hours?|d|days?|w|weeks?)")
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24}
+
+
+def parse_duration(value: object) -> timedelta:
+    """Read `36h`, `28d` or `4w`."""
+    if isinstance(value, timedelta):
+        return value
+    if not (form := _DURATION.fullmatch(str(value).strip().lower())):
+        raise BandgateError(
+            f"{value!r} is not a duration. Write hours, days or weeks: 36h, 28d or 4w."
+        )
+    return timedelta(hours=int(form[1]) * _HOURS[form[2][0]])
+
+
+def format_duration(duration: timedelta) -> str:
+    """The inverse of `parse_duration`, in days where they are whole."""
+    hours = duration // timedelta(hours=1)
+    return f"{hours}h" if hours % _HOURS["d"] else f"{duration.days}d"
+
+
+def _from_percent(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"\d+\.?\d*\s*%", value.strip()):
+        return float(value.strip().rstrip("%").strip() + "e-2")
+    return value
+
+
+def _parse_size(value: Any) -> float | timedelta:
+    try:
+        share = float(_from_percent(value))
+    except (TypeError, ValueError):
+        if duration := parse_duration(value):
+            return duration
+        share = 0
+    if not 0 < share < 1:
+        raise BandgateError(
+            f"{value!r} is no size for a split. Write a share between 0 and 1, such as 0.2, "
+            "or a duration, such as 28d."
+        )
+    return share
+
+
+def _format_size(size: float | timedelta) -> float | str:
+    return format_duration(size) if isinstance(size, timedelta) else size
+
+
+BudgetField = Annotated[Budget, PlainValidator(Budget.parse), PlainSerializer(str, return_type=str)]
+Duration = Annotated[timedelta, PlainValidator(parse_duration), PlainSerializer(format_duration)]
+Share = Annotated[float, BeforeValidator(_from_percent)]
+SplitSize = Annotated[float | timedelta, PlainValidator(_parse_size), PlainSerializer(_format_size)]

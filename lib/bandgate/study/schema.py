@@ -1,0 +1,178 @@
+"""A study's keys and their defaults."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from bandgate.errors import suggest
+from bandgate.study.quantities import BudgetField, Duration, Share, SplitSize
+from bandgate.study.reading import ReadOptions
+from bandgate.study.section import Names, Section
+
+STUDY_FORMAT = 1
+INCUMBENT = "incumbent"
+"""The name under which the `incumbent:` column stands among the arms."""
+
+DEFAULT_BASELINE = "ce"
+DEFAULT_SEEDS = 5
+DEFAULT_MIN_LIFT = 0.01
+DEFAULT_MAX_DROP = 0.05
+DEFAULT_CONFIDENCE = 0.95
+SCHEDULED_LOOKS = 12
+
+
+class Arm(Section):
+    """One recipe: a `learner`, or a `loss` for the built-in network. `with` fixes settings."""
+
+    loss: str | None = None
+    learner: str | None = None
+    options: dict[str, JsonValue] = Field(default={}, alias="with")
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if (self.loss is None) == (self.learner is None):
+            raise ValueError(
+                "an arm needs either `loss` or `learner`, as in {loss: pairwise-pauc} or "
+                "{learner: lightgbm}."
+            )
+        return self
+
+
+DEFAULT_ARMS = {
+    DEFAULT_BASELINE: Arm(loss="cross-entropy"),
+    "pauc": Arm(loss="pairwise-pauc"),
+    "hard-negatives": Arm(loss="hard-negatives"),
+    "lightgbm": Arm(learner="lightgbm"),
+}
+
+
+class Gate(Section):
+    """The decision rule, fixed before the test rows are read."""
+
+    baselines: Names = ()
+    metric: Literal["coverage"] = "coverage"
+    min_lift: Annotated[Share, Field(ge=0, lt=1)] = DEFAULT_MIN_LIFT
+    max_drop: Annotated[Share, Field(ge=0, lt=1)] = DEFAULT_MAX_DROP
+    confidence: Annotated[Share, Field(ge=0.5, lt=1)] = DEFAULT_CONFIDENCE
+    looks: Annotated[int, Field(ge=1, le=10_000)] | None = None
+
+
+class SplitSizes(Section):
+    """How much is held out: shares of the rows, or durations."""
+
+    validation: SplitSize = 0.2
+    test: SplitSize = 0.2
+
+
+class Expectation(Section):
+    """What one column's values must satisfy. `mostly` is the share of rows that must."""
+
+    min: float | None = None
+    max: float | None = None
+    values: tuple[bool | int | float | str, ...] | None = None
+    not_null: bool = False
+    unique: bool = False
+    mostly: Annotated[Share, Field(gt=0, le=1)] = 1.0
+
+    @model_validator(mode="after")
+    def _can_pass_and_can_fail(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}). Swap them.")
+        bounded = self.min is not None or self.max is not None
+        if not (bounded or self.values or self.not_null or self.unique):
+            raise ValueError("nothing is expected. Give min, max, values, not_null or unique.")
+        return self
+
+
+class Layout(Section):
+    """How to read a table, and the role that each named column plays."""
+
+    label: str
+    positive: str | None = None
+    columns: Names = ()
+    read: ReadOptions = ReadOptions()
+    time: str | None = None
+    label_delay: Duration | None = None
+    group: str | None = None
+    entity: str | None = None
+    weight: str | None = None
+    amount: str | None = None
+    segments: Names = ()
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _truth_as_text(cls, value: Any) -> Any:
+        return str(value).lower() if isinstance(value, bool) else value
+
+    @model_validator(mode="after")
+    def _roles_fit_together(self) -> Self:
+        if self.label_delay is not None:
+            self.require_time("`label_delay`")
+        others = (self.time, self.group, self.entity, self.weight, self.amount, *self.segments)
+        if self.label in others:
+            raise ValueError(
+                f"{self.label!r} is the label, so it cannot have another role too. "
+                "Name a different column."
+            )
+        return self
+
+    def require_time(self, needed_by: str) -> None:
+        """Refuse a setting that means nothing without a time column."""
+        if self.time is None:
+            raise ValueError(f"{needed_by} needs `time`. Name the column that dates each row.")
+
+
+class Study(Layout):
+    """A question for the gate: a table, a budget, the arms and the rule."""
+
+    format: int = STUDY_FORMAT
+    name: str
+    data: Path
+    budget: BudgetField
+    test: Path | None = None
+    split: SplitSizes = SplitSizes()
+    exclude: Names = ()
+    expect: dict[str, Expectation] = {}
+    suite: Path | None = Field(default=None, exclude=True)
+    incumbent: str | None = None
+    seeds: Annotated[int, Field(ge=1, le=100)] = DEFAULT_SEEDS
+    trials: Annotated[int, Field(ge=1, le=200)] = 4
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    arms: dict[str, Arm] = DEFAULT_ARMS
+    gate: Gate = Gate()
+    schedule: str | None = None
+
+    @property
+    def baselines(self) -> tuple[str, ...]:
+        """The arms to beat."""
+        return self.gate.baselines
+
+    @property
+    def challengers(self) -> tuple[str, ...]:
+        """The trained arms that validation may choose from."""
+        return tuple(name for name in self.arms if name not in self.baselines)
+
+    @property
+    def never_features(self) -> frozenset[str]:
+        """The columns that no model may see."""
+        roles = (self.label, self.time, self.group, self.entity, self.weight, self.incumbent)
+        return frozenset(name for name in (*roles, *self.exclude) if name is not None)
+
+    @model_validator(mode="after")
+    def _settings_fit_together(self) -> Self:
+        if self.budget.period:
+            self.require_time(f"The budget {self.budget}")
+        sizes = [self.split.validation, *([] if self.test else [self.split.test])]
+        if any(isinstance(size, timedelta) for size in sizes):
+            self.require_time("A split by duration")
+        if sum(size for size in sizes if isinstance(size, float)) >= 1:
+            raise ValueError("`split` leaves no training rows. Make its shares add up to below 1.")
+        known = [*self.arms, *([INCUMBENT] if self.incumbent else [])]
+        for name in self.baselines:
+            if name not in known:
+                raise ValueError(
+                    f"gate.baselines: no arm is named {name!r}. {suggest(name, known)}"
+                )
+        return self

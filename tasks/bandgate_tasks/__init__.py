@@ -1,0 +1,1 @@
+"""Prefect tasks, and the adapters to Great Expectations and MLflow."""
