@@ -4,7 +4,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import (
+    Discriminator,
+    Field,
+    JsonValue,
+    Tag,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from bandgate.errors import suggest
 from bandgate.study.quantities import BudgetField, Duration, Share, SplitSize
@@ -16,7 +24,6 @@ INCUMBENT = "incumbent"
 """The name under which the `incumbent:` column stands among the arms."""
 
 DEFAULT_BASELINE = "ce"
-DEFAULT_SEEDS = 5
 DEFAULT_MIN_LIFT = 0.01
 DEFAULT_MAX_DROP = 0.05
 DEFAULT_CONFIDENCE = 0.95
@@ -71,7 +78,7 @@ class Expectation(Section):
 
     min: float | None = None
     max: float | None = None
-    values: tuple[bool | int | float | str, ...] | None = None
+    values: Names = ()
     not_null: bool = False
     unique: bool = False
     mostly: Annotated[Share, Field(gt=0, le=1)] = 1.0
@@ -124,25 +131,51 @@ class Layout(Section):
             raise ValueError(f"{needed_by} needs `time`. Name the column that dates each row.")
 
 
+Expectations = Annotated[
+    Annotated[dict[str, Expectation], Tag("<rules>")] | Annotated[Path, Tag("<suite>")],
+    Discriminator(lambda value: "<suite>" if isinstance(value, str | Path) else "<rules>"),
+]
+"""Rules by column, or the path of a Great Expectations suite."""
+
+
 class Study(Layout):
     """A question for the gate: a table, a budget, the arms and the rule."""
 
     format: int = STUDY_FORMAT
-    name: str
+    name: Annotated[str, Field(min_length=1, max_length=100)]
     data: Path
     budget: BudgetField
     test: Path | None = None
     split: SplitSizes = SplitSizes()
     exclude: Names = ()
-    expect: dict[str, Expectation] = {}
-    suite: Path | None = Field(default=None, exclude=True)
+    expect: Expectations = Field(default={})
     incumbent: str | None = None
-    seeds: Annotated[int, Field(ge=1, le=100)] = DEFAULT_SEEDS
+    seeds: Annotated[int, Field(ge=1, le=100)] = 5
     trials: Annotated[int, Field(ge=1, le=200)] = 4
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
-    arms: dict[str, Arm] = DEFAULT_ARMS
-    gate: Gate = Gate()
+    seed: Annotated[int, Field(ge=0, le=1_000_000)] = 0
     schedule: str | None = None
+    gate: Gate = Field(default=Gate(), validate_default=True)
+    arms: dict[str, Arm] = Field(default=DEFAULT_ARMS, max_length=50)
+
+    @field_validator("gate")
+    @classmethod
+    def _complete_the_gate(cls, gate: Gate, info: ValidationInfo) -> Gate:
+        incumbent = info.data.get("incumbent")
+        named = [INCUMBENT if name == incumbent else name for name in gate.baselines]
+        baselines = named or [INCUMBENT if incumbent else DEFAULT_BASELINE]
+        looks = gate.looks or (SCHEDULED_LOOKS if info.data.get("schedule") else None)
+        return gate.model_copy(
+            update={"baselines": tuple(dict.fromkeys(baselines)), "looks": looks}
+        )
+
+    @field_validator("arms")
+    @classmethod
+    def _include_the_baseline(cls, arms: dict[str, Arm], info: ValidationInfo) -> dict[str, Arm]:
+        if INCUMBENT in arms:
+            raise ValueError(f"the name {INCUMBENT!r} is kept for the live score. Rename the arm.")
+        if "gate" in info.data and DEFAULT_BASELINE in info.data["gate"].baselines:
+            return {DEFAULT_BASELINE: DEFAULT_ARMS[DEFAULT_BASELINE]} | arms
+        return arms
 
     @property
     def baselines(self) -> tuple[str, ...]:
@@ -175,4 +208,8 @@ class Study(Layout):
                 raise ValueError(
                     f"gate.baselines: no arm is named {name!r}. {suggest(name, known)}"
                 )
+        if not self.challengers:
+            raise ValueError("every arm is a baseline. Add a challenger to `arms`.")
+        if self.incumbent == self.label:
+            raise ValueError("`incumbent` names the label. Name the column of live scores.")
         return self

@@ -15,6 +15,14 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 """A list of names, where one name may stand without brackets."""
 
 
+class UnknownKeyError(ValueError):
+    """A key that its section does not have."""
+
+    def __init__(self, key: str, known: list[str]) -> None:
+        super().__init__(f"unknown key {key!r}. {suggest(key, known)}")
+        self.key = key
+
+
 class Section(BaseModel):
     """A frozen mapping that refuses unknown keys and reads an empty key as an absent one."""
 
@@ -34,5 +42,5 @@ class Section(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given:
             if key not in known:
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
+                raise UnknownKeyError(str(key), known)
         return {key: value for key, value in given.items() if value is not None}

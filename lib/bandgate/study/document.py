@@ -1,0 +1,137 @@
+"""YAML text as plain values that remember their lines.
+
+Scalars stay text, and the schema gives them their types. Otherwise YAML would turn a label
+`no` into False and a category `007` into 7.
+"""
+
+import codecs
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bandgate.errors import BandgateError
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
+
+Location = tuple[str | int, ...]
+
+_NULL = "tag:yaml.org,2002:null"
+_MERGE = "tag:yaml.org,2002:merge"
+_TRUTH = {"true": True, "false": False}
+
+
+@dataclass
+class Document:
+    """A parsed file, with the line on which each key or item stands."""
+
+    path: Path
+    content: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def where(self, location: Location) -> str:
+        """The file, and the line of `location` or of its nearest parent."""
+        while location and location not in self.lines:
+            location = location[:-1]
+        return f"{self.path}, line {self.lines[location]}" if location else str(self.path)
+
+    def _convert(self, node: yaml.Node, location: Location) -> Any:
+        if len(location) > MAX_DEPTH or len(self.lines) > MAX_VALUES:
+            raise _too_large(self.path)
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, location)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._item(item, (*location, i), item) for i, item in enumerate(node.value)]
+        if node.tag == _NULL:
+            return None
+        is_option = location[:1] == ("arms",) and location[2:3] == ("with",)
+        return _typed(node.value) if is_option and not getattr(node, "style", None) else node.value
+
+    def _item(self, node: yaml.Node, location: Location, written_at: yaml.Node) -> Any:
+        self.lines[location] = written_at.start_mark.line + 1
+        return self._convert(node, location)
+
+    def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
+        content: dict[str, Any] = {}
+        for key, value in node.value:
+            where = f"{self.path}, line {key.start_mark.line + 1}"
+            if not isinstance(key, yaml.ScalarNode) or key.tag == _MERGE:
+                raise BandgateError(f"{where}: a key must be a plain name. Write the keys out.")
+            if key.value in content:
+                raise BandgateError(f"{where}: {key.value!r} is given twice. Keep one of them.")
+            content[key.value] = self._item(value, (*location, key.value), key)
+        return content
+
+
+def read_document(path: Path) -> Document:
+    """Parse the YAML file at `path`."""
+    text = read_text(path)
+    try:
+        _refuse_deep_nesting(text, path)
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        raise BandgateError(_syntax_message(error, text, path)) from None
+    document = Document(path)
+    document.content = root and document._convert(root, ())
+    return document
+
+
+def read_text(path: Path) -> str:
+    """A small settings file as editors save it: UTF-8, UTF-16 or Windows-1252."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BandgateError(f"{path}: {error.strerror}. Check the path.") from None
+    if len(raw) > MAX_BYTES:
+        raise _too_large(path)
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    return text.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _refuse_deep_nesting(text: str, path: Path) -> None:
+    depth = 0
+    for event in yaml.parse(text, Loader=yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise _too_large(path)
+
+
+def _typed(text: str) -> bool | int | float | str:
+    if text.lower() in _TRUTH:
+        return _TRUTH[text.lower()]
+    for number in (int, float):
+        try:
+            if math.isfinite(value := number(text)):
+                return value
+        except (ValueError, OverflowError):
+            continue
+    return text
+
+
+def _too_large(path: Path) -> BandgateError:
+    return BandgateError(
+        f"{path}: a settings file may hold {MAX_BYTES:,} bytes and {MAX_VALUES:,} values, nested "
+        f"{MAX_DEPTH} deep, and this one holds more. Check that it is the right file."
+    )
+
+
+def _syntax_message(error: yaml.YAMLError, text: str, path: Path) -> str:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return f"{path}: this is not a text file. Give the study's YAML file."
+    mark = error.problem_mark
+    if text[mark.index : mark.index + 1] == "\t":
+        return f"{path}, line {mark.line + 1}: YAML allows no tab here. Use spaces."
+    return (
+        f"{path}, line {mark.line + 1}: this is not valid YAML ({error.problem}). Check the "
+        "indentation and brackets, and quote values that hold a colon or start with a symbol."
+    )
