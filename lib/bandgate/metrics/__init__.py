@@ -1,0 +1,17 @@
+"""Coverage within a budget, and the ranking and the checked arrays that it rests on."""
+
+from bandgate.metrics.arrays import Floats, Indices, binary_labels, finite_numbers, row_weights
+from bandgate.metrics.ranking import Ranking, alerted_share, coverage, rank_top, share_slots
+
+__all__ = [
+    "Floats",
+    "Indices",
+    "Ranking",
+    "alerted_share",
+    "binary_labels",
+    "coverage",
+    "finite_numbers",
+    "rank_top",
+    "row_weights",
+    "share_slots",
+]

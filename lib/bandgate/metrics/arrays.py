@@ -1,0 +1,71 @@
+"""Users' lists, arrays and series as checked numpy arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bandgate.errors import BandgateError, listing
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.integer[Any]]
+
+_LABEL_REMEDY = "Use 0 and 1, -1 and 1, or False and True, as in `labels == 'fraud'`."
+
+
+def binary_labels(labels: ArrayLike) -> NDArray[np.bool_]:
+    """Which rows are positive, from labels that are 0/1, -1/1 or booleans."""
+    values = np.asarray(labels)
+    if values.ndim != 1:
+        raise BandgateError(f"labels: their shape is {values.shape}. Give one label per row.")
+    if values.dtype == bool:
+        return values
+    if values.dtype.kind in "US":
+        raise BandgateError(f"labels: found {listing(np.unique(values).tolist())}. {_LABEL_REMEDY}")
+    try:
+        numbers = values if values.dtype.kind in "iuf" else values.astype(np.float64)
+    except (TypeError, ValueError):
+        raise BandgateError(f"labels: some are text or blank. {_LABEL_REMEDY}") from None
+    positive = numbers == 1
+    if (positive | (numbers == 0)).all() or (positive | (numbers == -1)).all():
+        return positive
+    if blank := np.count_nonzero(np.isnan(numbers)):
+        raise BandgateError(f"labels: {blank:,} are blank. Drop those rows, or label them.")
+    raise BandgateError(f"labels: found {listing(np.unique(numbers).tolist())}. {_LABEL_REMEDY}")
+
+
+def finite_numbers(values: ArrayLike, name: str, rows: int, *, stacked: bool = False) -> Floats:
+    """One finite number per row, or if `stacked` a seeds-by-rows matrix. Floats are not copied."""
+    try:
+        numbers = np.asarray(values)
+        if numbers.dtype.kind in "cmM":
+            raise TypeError
+        if numbers.dtype not in (np.float32, np.float64):
+            numbers = numbers.astype(np.float64)
+    except (TypeError, ValueError):
+        raise BandgateError(
+            f"{name}: some are not numbers, or their lengths differ. Give one number per row."
+        ) from None
+    if numbers.shape[-1:] != (rows,) or numbers.ndim > 1 + stacked or (rows and not numbers.size):
+        wanted = f"({rows},) or (seeds, {rows})" if stacked else f"({rows},)"
+        advice = "Transpose it." if stacked and numbers.shape[:1] == (rows,) else "Align them."
+        raise BandgateError(
+            f"{name}: the shape is {numbers.shape}, but the labels need {wanted}. {advice}"
+        )
+    if bad := numbers.size - np.count_nonzero(np.isfinite(numbers)):
+        raise BandgateError(
+            f"{name}: {bad:,} of {numbers.size:,} values are blank, NaN or infinite. "
+            "Give every row a finite number."
+        )
+    return np.atleast_2d(numbers) if stacked else numbers
+
+
+def row_weights(weights: ArrayLike, rows: int) -> NDArray[np.float64]:
+    """How many rows each row stands for: finite and above zero."""
+    numbers = finite_numbers(weights, "weights", rows)
+    if bad := np.count_nonzero(numbers <= 0):
+        raise BandgateError(
+            f"weights: {bad:,} are zero or negative. A weight is how many rows a row stands "
+            "for, so drop those rows."
+        )
+    return numbers.astype(np.float64, copy=False)
