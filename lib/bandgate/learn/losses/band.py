@@ -9,6 +9,8 @@ from torch import Tensor
 
 from bandgate.errors import BandgateError
 
+QUARTILES = (0.25, 0.75)
+
 # Keeps a product that is whole on paper, such as 0.29 * 100, from rounding down a rank.
 _ROUNDING = 1 + 1e-12
 
@@ -44,7 +46,7 @@ def tail_quantiles(scores: Tensor, rates: Sequence[float], weights: Tensor | Non
 
 def score_scale(negatives: Tensor, weights: Tensor | None = None) -> Tensor:
     """The negatives' interquartile range, detached. It is zero when most of them tie."""
-    upper, lower = tail_quantiles(negatives, (0.25, 0.75), weights)
+    upper, lower = tail_quantiles(negatives, QUARTILES, weights)
     return upper - lower
 
 

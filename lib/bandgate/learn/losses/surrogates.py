@@ -1,9 +1,11 @@
 """Smooth stand-ins for the share of positives that a ranking misses. All are stateless.
 
 Scores are one-dimensional, no set is empty, and `width`, the sigmoid's width in units of score,
-is a positive constant. Half-precision scores are compared in float32.
+is a positive constant. Half-precision scores are compared in float32. Memory grows with the
+number of scores, not of pairs, and the price is that there is no second derivative.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -29,17 +31,9 @@ def pairwise(
 ) -> Tensor:
     """One minus the soft partial AUC: the mean of `sigmoid((band - positive) / width)`.
 
-    Gradient lifts the positives and lowers the band's negatives. Memory grows with the number of
-    scores, not of pairs, and the price is that there is no second derivative.
+    Gradient lifts the positives and lowers the band's negatives.
     """
-    positives, band = widened(positives), widened(band)
-    return _MeanOverPairs.apply(
-        positives,
-        band,
-        shares(positives, positive_weights),
-        shares(band, band_weights),
-        float(width),
-    )
+    return weighted_mean(share_above(positives, band, width, band_weights), positive_weights)
 
 
 def trapezoid(
@@ -54,61 +48,92 @@ def trapezoid(
     The thresholds lie at evenly spaced false-positive rates, in order; a single one gives the
     soft recall there. They are detached, so gradient only lifts the positives.
     """
-    rule = torch.ones_like(thresholds)
+    missed = share_above(positives, thresholds.detach(), width, trapezoid_rule(thresholds))
+    return weighted_mean(missed, positive_weights)
+
+
+def smooth_ap(
+    positives: Tensor,
+    negatives: Tensor,
+    width: Tensor | float,
+    *,
+    positive_weights: Tensor | None = None,
+    negative_weights: Tensor | None = None,
+) -> Tensor:
+    """One minus average precision, with a sigmoid for each comparison (Brown et al., 2020)."""
+    own, others = _weights(positives, positive_weights), _weights(negatives, negative_weights)
+    false_alerts = _weight_above(positives, negatives, others, width)
+    # A positive's comparison with itself gives a half, where it should count in full.
+    true_alerts = _weight_above(positives, positives, own, width) + own / 2
+    return weighted_mean(false_alerts / (true_alerts + false_alerts), positive_weights)
+
+
+def share_above(
+    scores: Tensor, rivals: Tensor, width: Tensor | float, rival_weights: Tensor | None = None
+) -> Tensor:
+    """For each score, the soft share of the rivals' weight that outranks it."""
+    weights = _weights(rivals, rival_weights)
+    return _weight_above(scores, rivals, weights / weights.sum(), width)
+
+
+def trapezoid_rule(knots: Tensor) -> Tensor:
+    """The relative weights of evenly spaced knots."""
+    rule = torch.ones_like(knots)
     rule[0] = rule[-1] = 0.5
-    return pairwise(
-        positives, thresholds.detach(), width, positive_weights=positive_weights, band_weights=rule
-    )
+    return rule
 
 
-def shares(scores: Tensor, weights: Tensor | None) -> Tensor:
-    """Each score's share of the total weight."""
+def weighted_mean(values: Tensor, weights: Tensor | None) -> Tensor:
+    """The mean, with no gradient through the weights."""
     if weights is None:
-        return torch.full_like(scores, 1 / len(scores))
-    weights = widened(weights.detach())
-    return (weights / weights.sum()).to(scores.dtype)
+        return values.mean()
+    weights = _weights(values, weights)
+    return (values * (weights / weights.sum())).sum()
 
 
-def _blocks(rows: Tensor, columns: Tensor) -> list[slice]:
-    """Runs of `rows`, each short enough to be compared with every column at once."""
-    pairs = _CPU_BLOCK_PAIRS if rows.device.type == "cpu" else _GPU_BLOCK_PAIRS
-    step = max(1, pairs // len(columns))
-    return [slice(start, start + step) for start in range(0, len(rows), step)]
+def _weights(scores: Tensor, weights: Tensor | None) -> Tensor:
+    scores = widened(scores)
+    return torch.ones_like(scores) if weights is None else weights.detach().to(scores.dtype)
 
 
-def _outranked(rows: Tensor, columns: Tensor, width: float) -> Tensor:
-    """The soft chance that each column outranks each row."""
-    return (columns - rows[:, None]).div_(width).clamp_min_(_LOWEST_MARGIN).sigmoid_()
+def _weight_above(scores: Tensor, rivals: Tensor, weights: Tensor, width: Tensor | float) -> Tensor:
+    return _WeightAbove.apply(widened(scores), widened(rivals), weights, float(width))
 
 
-class _MeanOverPairs(torch.autograd.Function):
-    """Takes the slopes while each block of pairs is at hand, so that no pair is kept."""
+def _blocks(scores: Tensor, rivals: Tensor, width: float) -> Iterator[tuple[slice, Tensor]]:
+    """Runs of `scores`, each with the soft chance that each rival outranks each of its scores."""
+    pairs = _CPU_BLOCK_PAIRS if scores.device.type == "cpu" else _GPU_BLOCK_PAIRS
+    step = max(1, pairs // len(rivals))
+    for start in range(0, len(scores), step):
+        run = slice(start, start + step)
+        margins = (rivals - scores[run, None]).div_(width)
+        yield run, margins.clamp_min_(_LOWEST_MARGIN).sigmoid_()
+
+
+class _WeightAbove(torch.autograd.Function):
+    """Keeps the pairs for the backward pass only if they fit one block, and else redoes them.
+
+    Its products are in place or use `out=`, which autocast leaves in full precision.
+    """
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        rows: Tensor,
-        columns: Tensor,
-        row_shares: Tensor,
-        column_shares: Tensor,
-        width: float,
-    ) -> Tensor:
-        means, row_slopes = torch.empty_like(rows), torch.empty_like(rows)
-        column_slopes = torch.zeros_like(columns)
-        # Autocast leaves in-place and `out=` products in full precision.
-        for block in _blocks(rows, columns):
-            chances = _outranked(rows[block], columns, width)
-            torch.mv(chances, column_shares, out=means[block])
-            slopes = chances.addcmul_(chances, chances, value=-1)
-            torch.mv(slopes, column_shares, out=row_slopes[block])
-            column_slopes.addmv_(slopes.T, row_shares[block])
-        ctx.save_for_backward(row_slopes.mul_(row_shares), column_slopes.mul_(column_shares))
+    def forward(ctx: Any, scores: Tensor, rivals: Tensor, weights: Tensor, width: float) -> Tensor:
+        above = torch.empty_like(scores)
+        for run, chances in _blocks(scores, rivals, width):
+            torch.mv(chances, weights, out=above[run])
+        ctx.save_for_backward(scores, rivals, weights, chances if run.start == 0 else None)
         ctx.width = width
-        return means.mul_(row_shares).sum()
+        return above
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        row_slopes, column_slopes = ctx.saved_tensors
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        scores, rivals, weights, kept = ctx.saved_tensors
+        blocks = _blocks(scores, rivals, ctx.width) if kept is None else [(slice(None), kept)]
         upstream = upstream / ctx.width
-        return row_slopes * -upstream, column_slopes * upstream, None, None, None
+        by_score, by_rival = torch.empty_like(scores), torch.zeros_like(rivals)
+        for run, chances in blocks:
+            slopes = chances.addcmul(chances, chances, value=-1)
+            torch.mv(slopes, weights, out=by_score[run])
+            by_rival.addmv_(slopes.T, upstream[run])
+        return by_score.mul_(upstream).neg_(), by_rival.mul_(weights), None, None
