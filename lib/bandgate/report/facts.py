@@ -1,0 +1,213 @@
+"""The labelled sentences of the first screen. Each is empty where it does not apply."""
+
+from collections import Counter
+
+from bandgate.checks import Status
+from bandgate.judge.results import Verdict
+from bandgate.report.formats import (
+    between,
+    count,
+    counted,
+    interval,
+    level,
+    margin,
+    percent,
+    points,
+)
+
+_LIVE_MODELS = ("incumbent", "champion")
+_SEGMENT_COUNTS = {
+    Status.FAIL: "harmed",
+    Status.WARN: "in doubt",
+    Status.PASS: "safe",
+    Status.UNKNOWN: "too small to tell",
+}
+
+
+def lift(verdict: Verdict) -> str:
+    """The gated difference, and the positives that change hands."""
+    if not verdict.lift:
+        return ""
+    text = f"{interval(verdict.lift)} over {verdict.baseline}"
+    changes = verdict.changes
+    if changes and changes.gained is not None:
+        text += f": {counted(changes.gained, 'positive')} gained, {count(changes.lost)} lost"
+    return f"{text}."
+
+
+def other_baselines(verdict: Verdict) -> str:
+    """The lifts over the baselines that were easier to beat."""
+    others = [each for each in verdict.comparisons if each.baseline != verdict.baseline]
+    return " ".join(f"{interval(each.lift)} over {each.baseline}." for each in others)
+
+
+def shipped(verdict: Verdict) -> str:
+    """The lift of the one model that would go live."""
+    if not (verdict.shipped and verdict.shipped.lift and has_seeds(verdict)):
+        return ""
+    return f"{interval(verdict.shipped.lift)} at the same budget."
+
+
+def value(verdict: Verdict) -> str:
+    """The lift when each positive counts for its amount."""
+    return f"{interval(verdict.value_lift)}." if verdict.value_lift else ""
+
+
+def settle(verdict: Verdict) -> str:
+    """What evidence would turn INCONCLUSIVE into an answer."""
+    if not (needed := verdict.settle):
+        return ""
+    ways = {"more test positives": needed.more_positives, "more seeds": needed.more_seeds}
+    enough = [f"{between(amounts)} {what}" for what, amounts in ways.items() if amounts]
+    remedy = ", or ".join(enough) or "neither more positives nor more seeds alone would do"
+    return f"If the true lift is {points(needed.assumed_lift)} points: {remedy}."
+
+
+def consistency(verdict: Verdict) -> str:
+    """Whether the lift holds across seeds, periods and budgets."""
+    tallies = {"seed": verdict.seed_wins, verdict.period or "period": verdict.period_wins}
+    wins = [
+        f"{tally.won:,} of {counted(tally.of, unit)}"
+        for unit, tally in tallies.items()
+        if tally and tally.of > 1
+    ]
+    sentences = [f"Ahead in {' and '.join(wins)}."] if wins else []
+    if verdict.lift_at_half_budget is not None:
+        half, double = points(verdict.lift_at_half_budget), points(verdict.lift_at_double_budget)
+        sentences.append(f"{half} points at half the budget, {double} at double.")
+    return " ".join(sentences)
+
+
+def segments(verdict: Verdict) -> str:
+    """The segment that fared worst, a veto before all others, and how the rest came out."""
+    if not verdict.segments:
+        return ""
+    tally = Counter(segment.status for segment in verdict.segments)
+    counts = ", ".join(
+        f"{tally[key]:,} {word}" for key, word in _SEGMENT_COUNTS.items() if tally[key]
+    )
+    measured = [(each, each.lift) for each in verdict.segments if each.lift]
+    if not measured:
+        return f"{counts}."
+    worst, its_lift = min(measured, key=lambda pair: (segment_rank(pair[0].status), pair[1].value))
+    return f"{counts}. Worst: {worst.column} = {worst.name}, {interval(its_lift)}."
+
+
+def segment_rank(status: Status) -> int:
+    """Vetoes first, and segments too small to tell last: their lifts are mostly noise."""
+    return list(_SEGMENT_COUNTS).index(status)
+
+
+def overlap(verdict: Verdict) -> str:
+    """How much of the queue would stay the same."""
+    if not verdict.changes:
+        return ""
+    return f"Both models raise {percent(verdict.changes.overlap)} of the alerts."
+
+
+def threshold(verdict: Verdict) -> str:
+    """What the frozen threshold would have alerted."""
+    model = verdict.shipped
+    if not model or model.threshold is None:
+        return ""
+    text = f"{model.threshold:.4g}, fixed on validation."
+    if not (volume := model.volume):
+        return text
+    text += f" On test: {counted(volume.alerts, 'alert')}, {volume.ratio:.2f} times the budget"
+    if volume.per_day is not None:
+        text += f"; {count(volume.per_day)} a day, peak {count(volume.peak_day)}"
+    if volume.coverage is not None:
+        text += f"; coverage {percent(volume.coverage)}"
+    return f"{text}."
+
+
+def rule(verdict: Verdict) -> str:
+    """The decision rule, and what the brackets mean."""
+    if not verdict.lift:
+        return ""
+    return (
+        f"Fixed beforehand: adopt only if the lift's {interval_level(verdict)} interval, in "
+        f"brackets, lies wholly above +{margin(verdict.rule.min_lift)} and nothing vetoes."
+    )
+
+
+def interval_level(verdict: Verdict) -> str:
+    """The intervals' confidence, which is above the study's when several looks share it."""
+    return level(1 - 2 * verdict.rule.alpha)
+
+
+def budget(verdict: Verdict) -> str:
+    """The budget, and the best that any model could do within it."""
+    if not (queue := verdict.queue):
+        return f"{verdict.budget}."
+    text = f"{verdict.budget}: {counted(queue.alerts, 'alert')} among {count(queue.size)} {queue.counts}."
+    if queue.cap is not None and queue.cap < 1:
+        text += f" Even a perfect model would cover only {percent(queue.cap)}."
+    return text
+
+
+def test_rows(verdict: Verdict) -> str:
+    """What the models were tested on."""
+    parts = []
+    if verdict.rows and "test" in verdict.rows:
+        parts.append(counted(verdict.rows["test"], "row"))
+    if verdict.positives and "test" in verdict.positives:
+        parts.append(counted(verdict.positives["test"], "positive"))
+    if verdict.spans and (span := verdict.spans.get("test")):
+        parts.append(f"{span.first[:10]} to {span.last[:10]}")
+    if verdict.label_delay:
+        parts.append(f"label delay {verdict.label_delay}")
+    return f"{', '.join(parts)}." if parts else ""
+
+
+def power(verdict: Verdict) -> str:
+    """How small a gain these test rows could have shown."""
+    sentences = []
+    if verdict.detectable_lift is not None:
+        sentences.append(f"Smallest detectable lift: {points(verdict.detectable_lift)} points.")
+    if (resampling := verdict.resampling) and resampling.unit != "row":
+        units = counted(round(resampling.effective_units), f"independent {resampling.unit}")
+        sentences.append(f"The positives amount to {units}.")
+    return " ".join(sentences)
+
+
+def looks(verdict: Verdict) -> str:
+    """How often these test rows were used, and what that does to the confidence."""
+    if not (used := verdict.looks):
+        return ""
+    if used.planned:
+        text = f"Look {used.number:,} of {used.planned:,} planned on these test rows."
+    else:
+        text = f"Test rows used {'once' if used.number == 1 else f'{used.number:,} times'}."
+    return f"{text} Chance of a false ADOPT: up to {level(used.false_adoption)}."
+
+
+def fixed_models(verdict: Verdict) -> str:
+    """Which arms were judged without regard to the luck of their seeds."""
+    if not verdict.fixed_models:
+        return ""
+    return (
+        f"{', '.join(verdict.fixed_models)}: judged as scored. Retraining may give another result."
+    )
+
+
+def label_bias(verdict: Verdict) -> str:
+    """The caveat that applies when a baseline is the model in use."""
+    baselines = {verdict.baseline, *(each.baseline for each in verdict.comparisons)}
+    if not verdict.lift or not (live := [name for name in _LIVE_MODELS if name in baselines]):
+        return ""
+    return (
+        f"If the labels come mostly from the {live[0]}'s alerts, they favour it: positives that "
+        "only the challenger finds were never reviewed."
+    )
+
+
+def run(verdict: Verdict) -> str:
+    """Where the record is."""
+    return f"MLflow run {verdict.mlflow_run_id}." if verdict.mlflow_run_id else ""
+
+
+def has_seeds(verdict: Verdict) -> bool:
+    """Whether the challenger is a mean over several models, of which only one can ship."""
+    arm = verdict.arms.get(verdict.challenger or "")
+    return arm is not None and len(arm.seeds) > 1

@@ -1,0 +1,141 @@
+"""What a reader sees first. The terminal and the page lay out these same words."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from bandgate.checks import Check, Status
+from bandgate.judge.results import ArmResult, Decision, ShippedResult, Verdict
+from bandgate.report import facts
+from bandgate.report.formats import count, percent
+
+_RESULTS = {
+    "Lift": facts.lift,
+    "Other baselines": facts.other_baselines,
+    "Shipped model": facts.shipped,
+    "Value caught": facts.value,
+    "To settle it": facts.settle,
+    "Consistency": facts.consistency,
+    "Segments": facts.segments,
+    "Overlap": facts.overlap,
+    "Threshold": facts.threshold,
+}
+_TERMS = {
+    "Rule": facts.rule,
+    "Budget": facts.budget,
+    "Tested on": facts.test_rows,
+    "Sensitivity": facts.power,
+    "Looks": facts.looks,
+    "Fixed models": facts.fixed_models,
+    "Labels": facts.label_bias,
+    "Record": facts.run,
+}
+_COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
+    "Caught": ("caught", count),
+    "Coverage": ("value", percent),
+    "Value caught": ("value_caught", percent),
+    "Precision": ("precision", percent),
+}
+_GRAVEST_FIRST = (Status.FAIL, Status.WARN, Status.UNKNOWN, Status.PASS)
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """A sentence or two under a short label."""
+
+    label: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ArmRow:
+    """One line of the table: an arm, its part in the decision, and a cell for each column."""
+
+    name: str
+    role: str
+    cells: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class FirstScreen:
+    """`headline` follows the decision's word. `findings` are the checks that did not pass."""
+
+    headline: str
+    columns: tuple[str, ...]
+    arms: tuple[ArmRow, ...]
+    results: tuple[Fact, ...]
+    terms: tuple[Fact, ...]
+    findings: tuple[Check, ...]
+    passed: tuple[str, ...]
+
+
+def first_screen(verdict: Verdict) -> FirstScreen:
+    """The words for any kind of verdict, without the parts that do not apply to it."""
+    columns = tuple(
+        heading
+        for heading, (field, _) in _COLUMNS.items()
+        if any(getattr(arm, field) is not None for arm in verdict.arms.values())
+    )
+    checks = gravest_first(verdict.checks)
+    return FirstScreen(
+        headline=_headline(verdict),
+        columns=columns,
+        arms=_arm_rows(verdict, columns) if columns else (),
+        results=_facts(verdict, _RESULTS),
+        terms=_facts(verdict, _TERMS),
+        findings=tuple(_finding(each, verdict) for each in checks if each.status != Status.PASS),
+        passed=tuple(dict.fromkeys(each.name for each in checks if each.status == Status.PASS)),
+    )
+
+
+def gravest_first(checks: tuple[Check, ...]) -> list[Check]:
+    """Failures, warnings, unknowns and passes, each kind in the order in which it ran."""
+    return sorted(checks, key=lambda check: _GRAVEST_FIRST.index(check.status))
+
+
+def role(verdict: Verdict, arm: str) -> str:
+    """`challenger`, `baseline`, or nothing for an arm that validation passed over."""
+    if arm == verdict.challenger:
+        return "challenger"
+    baselines = {verdict.baseline, *(each.baseline for each in verdict.comparisons)}
+    return "baseline" if arm in baselines else ""
+
+
+def _headline(verdict: Verdict) -> str:
+    baseline, challenger = verdict.baseline, verdict.challenger
+    if verdict.verdict is Decision.DATA_REJECTED:
+        return "The data cannot support a verdict."
+    if baseline is None or challenger is None:
+        return "No models were compared, so nothing changes."
+    if verdict.verdict is Decision.ADOPT:
+        return f"Switch from {baseline} to {challenger}."
+    if verdict.verdict is Decision.KEEP:
+        return f"Stay with {baseline}; do not switch to {challenger}."
+    return f"Stay with {baseline} for now; the case for {challenger} is not settled."
+
+
+def _arm_rows(verdict: Verdict, columns: tuple[str, ...]) -> tuple[ArmRow, ...]:
+    def cells(result: ArmResult | ShippedResult) -> tuple[str, ...]:
+        return tuple(write(getattr(result, field)) for field, write in map(_COLUMNS.get, columns))
+
+    rows = []
+    for name in sorted(
+        verdict.arms, key=lambda name: ("baseline", "", "challenger").index(role(verdict, name))
+    ):
+        arm = verdict.arms[name]
+        notes = [role(verdict, name)] if role(verdict, name) not in ("", name) else []
+        if failed := arm.seeds.count(None):
+            notes.append(f"{failed} of {len(arm.seeds)} seeds failed")
+        rows.append(ArmRow(name, ", ".join(notes), cells(arm)))
+    if verdict.shipped and verdict.challenger and facts.has_seeds(verdict):
+        rows.append(ArmRow(verdict.challenger, "shipped model", cells(verdict.shipped)))
+    return tuple(rows)
+
+
+def _facts(verdict: Verdict, writers: Mapping[str, Callable[[Verdict], str]]) -> tuple[Fact, ...]:
+    written = (Fact(label, write(verdict)) for label, write in writers.items())
+    return tuple(fact for fact in written if fact.text)
+
+
+def _finding(check: Check, verdict: Verdict) -> Check:
+    said = any(check.message in reason for reason in verdict.reasons)
+    return replace(check, message="See the reasons above.") if said else check

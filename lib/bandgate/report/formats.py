@@ -1,0 +1,77 @@
+"""How numbers and users' names are written, in the terminal and on the page alike."""
+
+import math
+import re
+
+from bandgate.judge.results import Estimate, Range
+
+MISSING = "n/a"
+
+# Control characters, lone surrogates, and the marks that reorder the text around them.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with anything that could steer a terminal spelt out as an escape."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def percent(share: float | None) -> str:
+    """0.4512 as `45.1%`. A share below 1% keeps two significant digits."""
+    if share is None or not math.isfinite(share):
+        return MISSING
+    return f"{100 * share:.2g}%" if 1e-6 <= share < 0.00995 else f"{share:.1%}"
+
+
+def level(chance: float) -> str:
+    """A confidence or an error rate, without idle zeros: `95%`, `2.5%`, `99.58%`."""
+    return (
+        f"{100 * chance:.{4 if chance < 0.9999 else 8}g}%"
+        if chance > 0.5
+        else f"{100 * chance:.2g}%"
+    )
+
+
+def points(lift: float | None) -> str:
+    """A difference of shares in signed percentage points: 0.05 as `+5.0`."""
+    return MISSING if lift is None or not math.isfinite(lift) else f"{100 * lift:+z.1f}"
+
+
+def margin(size: float) -> str:
+    """A margin of the rule, exactly as it was set: `1 point`, `0.25 points`."""
+    shown = f"{100 * size:g}"
+    return f"{shown} point" if shown == "1" else f"{shown} points"
+
+
+def bounds(estimate: Estimate) -> str:
+    """An estimate's interval in points: `[+2.9, +7.1]`."""
+    return f"[{points(estimate.low)}, {points(estimate.high)}]"
+
+
+def interval(estimate: Estimate) -> str:
+    """An estimate with its interval: `+5.0 points [+2.9, +7.1]`."""
+    return f"{points(estimate.value)} points {bounds(estimate)}"
+
+
+def count(number: float | None) -> str:
+    """A count. It may be a mean over seeds, so one below 100 keeps a decimal if it has one."""
+    if number is None or not math.isfinite(number):
+        return MISSING
+    return f"{number:,.0f}" if number >= 100 else f"{number:.1f}".removesuffix(".0")
+
+
+def counted(number: float, noun: str) -> str:
+    """`1 seed`, `5 seeds`, `2 entities`."""
+    plural = noun.removesuffix("ty") + "ties" if noun.endswith("ty") else f"{noun}s"
+    return f"{count(number)} {noun if count(number) == '1' else plural}"
+
+
+def between(amounts: Range) -> str:
+    """`370 to 670`, or `at least 370` when no amount is sure to be enough."""
+    if amounts.high is None:
+        return f"at least {amounts.low:,}"
+    return (
+        f"{amounts.low:,}"
+        if amounts.low == amounts.high
+        else f"{amounts.low:,} to {amounts.high:,}"
+    )
