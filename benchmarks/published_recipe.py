@@ -49,7 +49,11 @@ def fit(
 
 
 class WarmUp:
-    """A network trained up to the handover, from which any number of losses can go on."""
+    """A network trained up to the handover, from which any number of losses can go on.
+
+    Cross-entropy weights a positive by the class ratio to the power `balance`: 1 gives the
+    classes equal weight, as published, and 0 leaves the rows unweighted.
+    """
 
     def __init__(
         self,
@@ -58,9 +62,11 @@ class WarmUp:
         *,
         seed: int,
         learning_rate: float = LEARNING_RATE,
+        balance: float = 1.0,
     ) -> None:
         self._features, self._targets = torch.from_numpy(features), torch.from_numpy(labels).long()
-        self._positive_weight = torch.tensor((~labels).sum() / labels.sum(), dtype=torch.float32)
+        ratio = float((~labels).sum() / labels.sum())
+        self._positive_weight = torch.tensor(ratio**balance)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self._network = _network(features.shape[1])
@@ -71,7 +77,7 @@ class WarmUp:
         self._train(self._network, self._optimiser, None, range(self._handover))
 
     def cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Cross-entropy with both classes given equal weight in the training rows."""
+        """The class-weighted loss of the warm-up."""
         return nn.functional.binary_cross_entropy_with_logits(
             logits[:, 0], targets.float(), pos_weight=self._positive_weight
         )
