@@ -1,0 +1,165 @@
+"""Columns as the numbers that a learner sees, by rules learnt from the training rows alone."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bandgate.data.cells import NON_TEXT_GAPS, CellError, as_text, first, is_time, per_value
+from bandgate.data.numbers import Notation, loose_keys, to_numbers
+from bandgate.data.source import row_number
+from bandgate.data.times import to_times
+from bandgate.errors import BandgateError, require_format, suggest
+from bandgate.study import ReadOptions
+
+ENCODING_FORMAT = 1
+MAX_CODES = 255
+MIN_CATEGORY_ROWS = 5
+LARGEST = float(np.finfo(np.float32).max)
+
+Selection = NDArray[np.intp] | slice
+_ALL = slice(None)
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    """One column's rule: a number as it is, a time in days from `origin`, or text by `codes`."""
+
+    name: str
+    kind: Literal["number", "time", "text"]
+    codes: tuple[str, ...] = ()
+    origin: str | None = None
+
+    def encode(self, column: pd.Series, options: ReadOptions) -> pd.Series:
+        """The column as floats, with NaN for a gap or a value that has no code."""
+        if self.kind == "text":
+            return per_value(as_text(column), self._look_up)
+        if self.kind == "time":
+            return (_times(column, options) - pd.Timestamp(self.origin)) / pd.Timedelta(days=1)
+        if not pd.api.types.is_numeric_dtype(column):
+            column = to_numbers(as_text(column), Notation.of(options.decimal))
+        if (huge := column.abs() > LARGEST).any():
+            raise CellError(
+                column[huge].iloc[0],
+                "which is infinite or too large for a model. Correct it, or leave it blank.",
+            )
+        return column
+
+    def _look_up(self, values: pd.Series) -> pd.Series:
+        """A value's own code, or else that of the only value that is the same but for its case or
+        for how a number is written, since exports turn `007` into 7 and `1` into 1.0."""
+        known = pd.Series(self.codes, dtype="str")
+        keys = loose_keys(known).drop_duplicates(keep=False)
+        exact = values.map(pd.Series(known.index, index=known, dtype="float64"))
+        loose = loose_keys(values).map(pd.Series(keys.index, index=keys, dtype="float64"))
+        return exact.fillna(loose).astype("float64")
+
+
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    """The features in the matrix's order. `dropped` gives the reason for each other column."""
+
+    features: tuple[Feature, ...]
+    dropped: Mapping[str, str]
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, rows: Selection = _ALL) -> "Encoding":
+        """Learn the rules from `frame`, or from the `rows` at these positions."""
+        found = {name: _fit(name, frame[name].iloc[rows]) for name in frame}
+        return cls(
+            tuple(rule for rule in found.values() if isinstance(rule, Feature)),
+            {name: reason for name, reason in found.items() if isinstance(reason, str)},
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns that `transform` needs: one for each column of the matrix."""
+        return tuple(feature.name for feature in self.features)
+
+    @property
+    def categories(self) -> tuple[int, ...]:
+        """Each feature's number of codes, 0 for a number."""
+        return tuple(len(feature.codes) for feature in self.features)
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The columns to read as typed."""
+        return tuple(feature.name for feature in self.features if feature.kind == "text")
+
+    @property
+    def number_columns(self) -> tuple[str, ...]:
+        """The columns that must hold numbers."""
+        return tuple(feature.name for feature in self.features if feature.kind == "number")
+
+    def transform(self, frame: pd.DataFrame, rows: Selection = _ALL) -> NDArray[np.float32]:
+        """Encode `frame`, or its `rows` at these positions. Other columns are ignored."""
+        matrix = np.empty((len(frame.index[rows]), len(self.features)), np.float32)
+        for at, feature in enumerate(self.features):
+            if feature.name not in frame:
+                hint = suggest(feature.name, map(str, frame))
+                raise BandgateError(f"The model needs the column {feature.name!r}. {hint}")
+            column = frame[feature.name].iloc[rows]
+            try:
+                encoded = feature.encode(column, ReadOptions())
+            except CellError as error:
+                searched = frame[feature.name]
+                searched = as_text(searched) if isinstance(error.value, str) else searched
+                raise BandgateError(f"In {error.explain(searched, row_number)}") from None
+            matrix[:, at] = encoded.to_numpy(np.float32, na_value=np.nan)
+        return matrix
+
+    def save(self, path: Path) -> None:
+        """Write the rules as JSON."""
+        content = {"format": ENCODING_FORMAT, **asdict(self)}
+        path.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> "Encoding":
+        """The encoding that `save` wrote."""
+        try:
+            content = json.loads(path.read_text(encoding="utf-8"))
+            require_format(content.get("format"), ENCODING_FORMAT, path)
+            rules = (Feature(**{**f, "codes": tuple(f["codes"])}) for f in content["features"])
+            return cls(tuple(rules), content["dropped"])
+        except BandgateError:
+            raise
+        except (OSError, ValueError, AttributeError, KeyError, TypeError) as error:
+            raise BandgateError(
+                f"{path}: it is missing or damaged. Use the model's folder as a run left it."
+            ) from error
+
+
+def _fit(name: str, column: pd.Series) -> Feature | str:
+    """A column's rule, or the reason why it cannot tell rows apart."""
+    text = not (is_time(column) or pd.api.types.is_numeric_dtype(column))
+    if text:
+        column = as_text(column)
+    if not column.count():
+        return "empty"
+    if not column.hasnans and (column == column.iloc[0]).all():
+        return "constant"
+    if is_time(column):
+        return Feature(name, "time", origin=str(_times(column, ReadOptions()).min().date()))
+    if not text:
+        return Feature(name, "number")
+    counts = column.value_counts(sort=False)
+    common = counts[counts >= MIN_CATEGORY_ROWS].sort_index()
+    if common.empty:
+        return f"no value occurs {MIN_CATEGORY_ROWS} times"
+    commonest = common.sort_values(ascending=False, kind="stable").index[:MAX_CODES]
+    return Feature(name, "text", codes=tuple(commonest))
+
+
+def _times(column: pd.Series, options: ReadOptions) -> pd.Series:
+    if is_time(column):
+        return to_times(column, options)
+    text = as_text(column, NON_TEXT_GAPS)
+    times = to_times(text, options)
+    if (bad := text.notna() & times.isna()).any():
+        raise CellError(text.iloc[first(bad)], "where training had a time. Write it as 2024-01-31.")
+    return times

@@ -1,0 +1,110 @@
+"""Where the table starts in a text file or a sheet, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median_high
+
+from bandgate.data.names import name_key
+from bandgate.data.source import Request
+from bandgate.errors import BandgateError
+
+_NUMBER = re.compile(r"\s*'?[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?'?\s*")
+_SEARCHED = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One row of cells, and the line on which it starts."""
+
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        """How many cells hold something."""
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def numbers(self) -> int:
+        """How many cells hold a number."""
+        return sum(bool(_NUMBER.fullmatch(cell)) for cell in self.cells)
+
+    def matches(self, names: Sequence[str]) -> int:
+        """How many of these names stand among the cells."""
+        return len({name_key(name) for name in names} & {name_key(cell) for cell in self.cells})
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """The columns' names as written, the last line before the data, and the titles passed over."""
+
+    names: list[str]
+    last_line: int
+    titles: int
+
+
+def find_header(head: list[Record], request: Request) -> Header:
+    """Find the header among a file's first records, of which none is empty."""
+    if not head:
+        raise BandgateError(f"{request.path}: the file is empty. Export the table again.")
+    if request.columns and not _names_its_columns(head, request):
+        return _given_header(head, request)
+    at = _header_position(head, request.wanted or request.columns)
+    found, body = head[at], head[at + 1 :]
+    counting = [cell.strip() for cell in found.cells] == list(map(str, range(len(found.cells))))
+    named = request.wanted and found.matches(request.wanted) == len(set(request.wanted))
+    if 2 * found.numbers >= found.filled and not (counting or named):
+        raise BandgateError(
+            f"{request.path}, line {found.line:,}: it holds numbers where the columns' names "
+            f"should be. If the file has no header, list its {len(found.cells):,} names "
+            "under `columns`."
+        )
+    last_line = found.line + len(re.findall(r"\r\n?|\n", ",".join(found.cells)))
+    return Header(_as_wide_as(body, found.cells), last_line, titles=at)
+
+
+def usual_width(records: Sequence[Record]) -> int:
+    """The commonest number of cells."""
+    return Counter(len(record.cells) for record in records).most_common(1)[0][0]
+
+
+def _header_position(head: list[Record], wanted: Sequence[str]) -> int:
+    """The record with most of the wanted names, or else the first as full as the data."""
+    usual = median_high(record.filled for record in head)
+    full = next(at for at, r in enumerate(head) if r.filled >= min(usual, max(3, usual / 2)))
+    matches = [record.matches(wanted) for record in head[:_SEARCHED]]
+    best = matches.index(max(matches))
+    below_group_names = best == full + 1 and not head[best].numbers
+    if matches[best] > 1 or (matches[best] and (best <= full or below_group_names)):
+        return max(best, full) if matches[full : full + 1] == [matches[best]] else best
+    return full
+
+
+def _as_wide_as(body: list[Record], names: list[str]) -> list[str]:
+    """Add the names that a header omits: for trailing separators, or for R's row names."""
+    extra = usual_width(body) - len(names) if body else 0
+    if extra <= 0:
+        return names
+    beyond = sum(any(record.cells[len(names) :]) for record in body)
+    if 2 * beyond < len(body):
+        return names + [""] * extra
+    numbered = len({r.cells[0] for r in body if r.cells[0].isdigit()}) == len(body)
+    return ["", *names] if extra == 1 and numbered else names
+
+
+def _names_its_columns(head: list[Record], request: Request) -> bool:
+    top = head[_header_position(head, request.columns)]
+    return not top.numbers and 2 * top.matches(request.columns) > top.filled
+
+
+def _given_header(head: list[Record], request: Request) -> Header:
+    names = _as_wide_as(head, list(request.columns))
+    if (width := usual_width(head)) != len(names):
+        raise BandgateError(
+            f"{request.path}: its rows have {width:,} cells, but `columns` lists {len(names):,} "
+            "names. Give one name for each column, in order."
+        )
+    at = next(at for at, record in enumerate(head) if len(record.cells) == width)
+    return Header(names, head[at].line - 1, titles=at)

@@ -1,0 +1,117 @@
+"""Checks on a study's data that no expectation about single values would raise."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bandgate.checks import Check, Status
+from bandgate.data.cells import first, is_text, is_time
+from bandgate.data.encoding import LARGEST, Encoding
+from bandgate.data.hashing import row_hashes
+from bandgate.data.splitting import describe_split
+from bandgate.data.table import Table
+from bandgate.errors import listing
+from bandgate.rows import Rows
+from bandgate.study import Study
+
+_FALSE_GAP_RATE = 0.01
+_DAYS_CHECKED_UP_TO = 28
+_COPIED_SHARE = 0.1
+_COPIED_ROWS = 10
+
+
+def check_gaps(tables: Sequence[Table], time: str) -> Check:
+    """Flag months, weeks or days without positives, if chance is unlikely to explain them."""
+    days = np.concatenate([table.frame[time].to_numpy("datetime64[D]") for table in tables])
+    labels = np.concatenate([table.labels for table in tables])
+    daily = pd.Series(labels).groupby(days.view(np.int64)).agg(["size", "sum"])
+    dates = pd.DatetimeIndex(daily.index.to_numpy().astype("datetime64[D]"))
+    units = {"month": ("M", "%Y-%m"), "week": ("W", "week of %Y-%m-%d")}
+    if len(daily) <= _DAYS_CHECKED_UP_TO:
+        units["day"] = ("D", "%Y-%m-%d")
+    for unit, (frequency, pattern) in units.items():
+        periods = daily.groupby(dates.to_period(frequency).start_time).sum()
+        expected = periods["size"] * labels.mean()
+        empty = (periods["sum"] == 0) & (expected >= np.log(len(periods) / _FALSE_GAP_RATE))
+        if empty.any():
+            message = (
+                f"{empty.sum():,} {unit}(s) have no positives, where about "
+                f"{expected[empty].sum():,.0f} would be usual: "
+                f"{listing(periods.index[empty].strftime(pattern))}. Coverage is undefined there. "
+                "If their labels are missing or late, drop those rows or set `label_delay`."
+            )
+            return Check("gaps", Status.WARN, message, observed=int(empty.sum()), required=0)
+    return Check("gaps", Status.PASS, "No period lacks positives beyond what chance explains.")
+
+
+def check_finite(tables: Sequence[Table], features: Sequence[str]) -> Check:
+    """Infinite values pass range and not-null expectations, and break training."""
+    for table in tables:
+        columns = (table.frame[name] for name in features)
+        numbers = (c for c in columns if not (is_text(c) or is_time(c)))
+        if bad := [column.name for column in numbers if (column.abs() > LARGEST).any()]:
+            place = table.reading.locate(first(table.frame[bad[0]].abs() > LARGEST))
+            message = (
+                f"{table.path.name} has values that are infinite or beyond {LARGEST:.1e} in "
+                f"{listing(bad)}, first at {place}. Correct them, `exclude` the column, or read "
+                "them as gaps with `read: {missing: [inf]}`."
+            )
+            return Check("finite", Status.FAIL, message, observed=len(bad), required=0)
+    return Check("finite", Status.PASS, "No feature holds an infinite value.")
+
+
+def check_features(encoding: Encoding) -> Check:
+    """Say which columns tell the training rows apart, and why the others were dropped."""
+    count, reasons = len(encoding.features), dict.fromkeys(encoding.dropped.values())
+    dropped = "".join(
+        f" Dropped {listing(n for n, why in encoding.dropped.items() if why == reason)} "
+        f"({reason} in the training rows)."
+        for reason in reasons
+    )
+    if not count:
+        message = f"No column can be a feature.{dropped} Add columns, or shorten `exclude`."
+        return Check("features", Status.FAIL, message, observed=0, required=1)
+    message = f"{count:,} feature(s), {len(encoding.text_columns):,} of them text.{dropped}"
+    return Check("features", Status.WARN if dropped else Status.PASS, message, observed=count)
+
+
+def check_splits(splits: Mapping[str, Rows], study: Study) -> Check:
+    """Every split needs rows of both classes."""
+    sizes = "; ".join(
+        f"{name} has {len(rows):,} rows and {rows.positives:,} positives"
+        for name, rows in splits.items()
+    )
+    message = f"Split {describe_split(study)}: {sizes}."
+    if all(0 < rows.positives < len(rows) for rows in splits.values()):
+        return Check("split", Status.PASS, message)
+    remedy = " Each part needs both classes. Change `split`, or add rows."
+    return Check("split", Status.FAIL, message + remedy)
+
+
+def check_test_file(
+    data: Table, test: Table, features: Sequence[str], time: str | None
+) -> Iterator[Check]:
+    """A `test:` file should hold new rows, and later ones."""
+    names = [*features, *([time] if time else [])]
+    known = pd.Series(row_hashes(data.frame, names))
+    repeated = int(pd.Series(row_hashes(test.frame, names)).isin(known).sum())
+    share, natural = repeated / len(test.frame), known.duplicated(keep=False).mean()
+    message = (
+        f"{repeated:,} rows of {test.path.name} ({share:.1%}) repeat a row of {data.path.name}, "
+        f"where {natural:.1%} of the rows have a twin."
+    )
+    status = Status.PASS
+    if share > natural:
+        copied = share > natural + _COPIED_SHARE and repeated >= _COPIED_ROWS
+        status = Status.FAIL if copied else Status.WARN
+        message += (
+            " A test on rows that a model has seen rewards memory: remove them from one file."
+        )
+    yield Check("test-overlap", status, message, observed=repeated)
+    if time and (early := int((test.frame[time] < data.frame[time].max()).sum())):
+        message = (
+            f"{early:,} rows of {test.path.name} are older than the newest row of "
+            f"{data.path.name}, so the models learn from their future. Test on later rows."
+        )
+        yield Check("test-order", Status.WARN, message, observed=early, required=0)

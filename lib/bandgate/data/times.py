@@ -1,0 +1,167 @@
+"""Dates and times, read onto one wall clock without a zone.
+
+A time that names its zone is converted to `read.time_zone`, or to UTC. Any other stays as written.
+"""
+
+import re
+from contextlib import suppress
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bandgate.data.cells import NON_TEXT_GAPS, CellError, as_text, is_text, is_time, per_value
+from bandgate.data.numbers import number_or_gap
+from bandgate.errors import BandgateError
+from bandgate.study.reading import TIME_UNITS, ReadOptions
+
+TIME = "datetime64[us]"
+
+_PARTS = (
+    r"(?i)^(?P<date>.+?)(?:(?:T|,? +|:)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[AP]M)? ?"
+    r"(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<sign>[+-])(?P<ahead>\d\d):?(?P<past>\d\d)?)?)?$"
+)
+_DATE_LIKE = r"(?:\w+,? )?(?:\d{1,4}[-/. ]?[A-Za-z]{3}|\d{1,4}[-/.]\d|[A-Za-z]{3,9} \d)"
+_CLEAR_DATES = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%Y-%m", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y"),
+    *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y", "%b %Y"),
+)
+_ORDERS = (
+    ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"),
+    ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"),
+    ("%y/%m/%d", "%y-%m-%d"),
+)
+_SECONDS = dict(zip(TIME_UNITS, (86_400, 86_400, 3_600, 60, 1, 1e-3), strict=True))
+_EXCEL_1970 = 25_569
+_UNIX_SECONDS = (3e8, 4e9)  # 1979 to 2096
+_LAST_SECOND = 2.5e11  # before the year 10000
+
+
+def wall_clock(times: pd.Series, options: ReadOptions) -> pd.Series:
+    """Stored times, with or without a zone, on the wall clock."""
+    if times.dt.tz is not None:
+        times = times.dt.tz_convert(options.time_zone or "UTC").dt.tz_localize(None)
+    return times.astype(TIME)
+
+
+def to_times(column: pd.Series, options: ReadOptions) -> pd.Series:
+    """A column that must be times, with NaT where a value is none. CellError if ambiguous."""
+    if is_time(column):
+        return wall_clock(column, options)
+    if is_text(column):
+        numbers = per_value(column, number_or_gap)
+        if options.date_format not in (None, *TIME_UNITS) or 2 * numbers.count() <= column.count():
+            return _from_text(column, options)
+        column = numbers
+    return per_value(column.astype("float64"), lambda values: _from_numbers(values, options))
+
+
+def infer_times(text: pd.Series, options: ReadOptions) -> pd.Series | None:
+    """The column as times if all its values are; CellError if they can be read in two ways."""
+    filled = text.notna() & ~text.isin(NON_TEXT_GAPS)
+    if not filled.any() or not re.match(_DATE_LIKE, text.loc[filled.idxmax()]):
+        return None
+    times = _from_text(text, options)
+    return times if times.count() == filled.sum() else None
+
+
+def _from_text(text: pd.Series, options: ReadOptions) -> pd.Series:
+    pattern = options.date_format if options.date_format not in TIME_UNITS else None
+    if pattern is None:
+        cells = pa.array(text)
+        for iso in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            with suppress(pa.ArrowInvalid):
+                cells[:100].cast(iso)
+                return wall_clock(cells.cast(iso).to_pandas(), options).set_axis(text.index)
+    return per_value(text, lambda values: _parse(values, pattern, options))
+
+
+def _parse(values: pd.Series, pattern: str | None, options: ReadOptions) -> pd.Series:
+    """Read the date, the clock and the zone apart, so that each may vary by itself."""
+    if pattern and "%H" in pattern.replace("%I", "%H"):
+        whole = _strptime(values, (pattern,))
+        if "%z" in pattern.lower():
+            whole = wall_clock(whole.dt.tz_localize("UTC"), options)
+        return whole.fillna(_parse(values.mask(whole.notna()), None, options))
+    found = pc.extract_regex(pa.array(values), _PARTS)
+    parts = pa.table(found.flatten(), names=[field.name for field in found.type]).to_pandas()
+    try:
+        dates = per_value(parts["date"], lambda dates: _dates(dates, pattern))
+    except CellError as error:
+        raise CellError(values[parts["date"] == error.value].iloc[0], error.problem) from None
+    times = (dates + pd.to_timedelta(_seconds(parts), unit="s").dt.round("us")).astype(TIME)
+    zoned = (parts["zone"] != "") & times.notna()
+    if zoned.any() and zoned.sum() < times.count() and options.time_zone is None:
+        raise CellError(
+            values[times.notna() & ~zoned].iloc[0],
+            "which names no time zone, while other rows do. Set `read.time_zone` to its zone.",
+        )
+    return times.mask(zoned, wall_clock(times.dt.tz_localize("UTC"), options))
+
+
+def _seconds(parts: pd.DataFrame) -> pd.Series:
+    """Seconds from the date's midnight, less the zone's offset."""
+    hour, minute, second, ahead, past = (
+        per_value(parts[name], lambda text: number_or_gap(text.str.replace(",", "."))).fillna(0)
+        for name in ("hour", "minute", "second", "ahead", "past")
+    )
+    half = parts["half"].str.upper()
+    hour = hour.mask(half.isin(["AM", "PM"]), hour % 12 + 12 * (half == "PM"))
+    offset = (ahead * 60 + past) * (1 - 2 * (parts["sign"] == "-"))
+    return (hour * 60 + minute - offset) * 60 + second
+
+
+def _dates(values: pd.Series, pattern: str | None) -> pd.Series:
+    if pattern:
+        return _strptime(values, (pattern, *_CLEAR_DATES))
+    clear = _strptime(values, _CLEAR_DATES)
+    readings = [_strptime(values.mask(clear.notna()), order) for order in _ORDERS]
+    best = max(readings, key=lambda reading: reading.count())
+    for other in readings:
+        differ = best.notna() & other.notna() & (best != other)
+        if other.count() == best.count() and differ.any():
+            raise CellError(
+                values[differ].iloc[0],
+                "and no row shows which part is the day and which the month. "
+                'Set `read.date_format`, as in "%d/%m/%Y" or "%m/%d/%Y".',
+            )
+    return clear.fillna(best)
+
+
+def _strptime(values: pd.Series, patterns: tuple[str, ...]) -> pd.Series:
+    """Each value by the first pattern that fits it."""
+    times = pd.Series(pd.NaT, index=values.index, dtype=TIME)
+    for pattern in patterns:
+        left = values[times.isna() & values.notna()]
+        if left.empty:
+            break
+        try:
+            read = pd.to_datetime(left, format=pattern, errors="coerce", utc=True)
+        except (ValueError, re.error) as error:
+            raise BandgateError(f"read.date_format: {error}. Write it like %d/%m/%Y.") from None
+        times = times.fillna(read.dt.tz_localize(None).astype(TIME))
+    return times
+
+
+def _from_numbers(values: pd.Series, options: ReadOptions) -> pd.Series:
+    unit = options.date_format
+    if unit in _SECONDS:
+        seconds = (values - (_EXCEL_1970 if unit == "excel" else 0)) * _SECONDS[unit]
+        return _since_1970(seconds.round(3))
+    for scale in (1, 1e3, 1e6, 1e9):
+        if unit is None and (values / scale).between(*_UNIX_SECONDS).all():
+            return wall_clock(_since_1970(values / scale).dt.tz_localize("UTC"), options)
+    digits = as_text(values)
+    if unit is None and not digits.str.fullmatch(r"(?:19|20)\d{6}").all():
+        raise CellError(
+            values.iloc[0],
+            "a number where a time is needed. Say what it counts with `read.date_format`: "
+            f'{", ".join(TIME_UNITS)}, or a pattern such as "%Y".',
+        )
+    return _strptime(digits, (unit or "%Y%m%d",))
+
+
+def _since_1970(seconds: pd.Series) -> pd.Series:
+    micros = (seconds.where(seconds.abs() < _LAST_SECOND) * 1e6).round()
+    return micros.fillna(0).astype("int64").astype(TIME).mask(micros.isna())

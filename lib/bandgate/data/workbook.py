@@ -1,0 +1,97 @@
+"""Excel workbooks, read as the text that each cell's value would be written as."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from bandgate.data import limits
+from bandgate.data.grid import Grid, head_of
+from bandgate.data.header import Record, find_header
+from bandgate.data.numbers import Notation
+from bandgate.data.source import Request, Source
+from bandgate.errors import BandgateError, listing, suggest
+
+
+def is_workbook(path: Path) -> bool:
+    """Whether this zip archive is an xlsx file."""
+    with zipfile.ZipFile(path) as archive:
+        return "xl/workbook.xml" in archive.namelist()
+
+
+def read_workbook(request: Request) -> Source:
+    """Read the sheet that holds the table. Formulas give their last saved value."""
+    with zipfile.ZipFile(request.path) as archive:
+        limits.require_unpacked_size(request.path, sum(m.file_size for m in archive.infolist()))
+    sheet, head = _choose_sheet(request)
+    width = max(len(record.cells) for record in head) if head else 0
+    head = [replace(r, cells=r.cells + [""] * (width - len(r.cells))) for r in head]
+
+    def records() -> Iterator[Record]:
+        with _opened(request.path) as book:
+            yield from _records(book[sheet])
+
+    notation = Notation.of(request.options.decimal)
+    grid = Grid(request, find_header(head, request), records, notation, "row")
+    return grid.source(lambda: grid.batches(pad=True))
+
+
+def _choose_sheet(request: Request) -> tuple[str, list[Record]]:
+    stated = request.options.sheet
+    with _opened(request.path) as book:
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        if stated is not None and stated not in sheets:
+            raise BandgateError(
+                f"{request.path}: it has no sheet {stated!r}. {suggest(stated, sheets)}"
+            )
+        visible = [title for title, sheet in sheets.items() if sheet.sheet_state == "visible"]
+        heads = {t: head_of(_records(sheets[t])) for t in ([stated] if stated else visible)}
+    merit = {
+        title: max(record.matches(request.wanted) for record in head)
+        for title, head in heads.items()
+        if head
+    }
+    best = [title for title in merit if merit[title] == max(merit.values())]
+    if len(best) > 1:
+        raise BandgateError(
+            f"{request.path}: the table could be in any of the sheets {listing(best)}. "
+            "Name one with `read.sheet`."
+        )
+    return (best[0], heads[best[0]]) if best else ("", [])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import openpyxl  # slow to import, and most tables are not workbooks
+
+    with path.open("rb") as file:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            with closing(book):
+                yield book
+        except BandgateError:
+            raise
+        except (LookupError, SyntaxError, TypeError, ValueError) as error:
+            raise BandgateError(f"{path}: the workbook is damaged. Save it again.") from error
+
+
+def _records(sheet: Any) -> Iterator[Record]:
+    sheet.reset_dimensions()  # some programs state a size that would cut rows off
+    for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        cells = [_text(value) for value in values]
+        while cells and not cells[-1]:
+            cells.pop()
+        yield Record(line, cells)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat(sep=" ")
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "" if value is None else str(value)
