@@ -11,15 +11,17 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Self
 
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
 from bandgate.budget import Period
 from bandgate.checks import Check, Status
 from bandgate.errors import BandgateError, require_format
-from bandgate.metrics import Floats
+from bandgate.metrics import Floats, finite_numbers
 from bandgate.rows import Rows
 
 VERDICT_FORMAT = 1
+BASELINE, CHALLENGER = "baseline", "challenger"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,14 @@ class Scores:
 
     rows: Rows
     arms: Mapping[str, Floats]
+
+    @classmethod
+    def of_pair(cls, rows: Rows, baseline: ArrayLike, challenger: ArrayLike) -> Self:
+        """Two arms' existing scores, which must be finite: `[rows]` or `[seeds, rows]` each."""
+        given = {BASELINE: baseline, CHALLENGER: challenger}
+        return cls(
+            rows, {arm: finite_numbers(given[arm], arm, len(rows), stacked=True) for arm in given}
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,12 +217,14 @@ class Range(_Result):
 class Settle(_Result):
     """How many more test positives, or else seeds, would probably settle the question.
 
-    It assumes that the true lift is near `assumed_lift`. None means that this alone would not.
+    It assumes that the true lift is near `assumed_lift`. None means that this alone would not;
+    if neither would, they are needed `together`.
     """
 
     assumed_lift: float
     more_positives: Range | None
     more_seeds: Range | None
+    together: bool = False
 
 
 class Rule(_Result):
@@ -239,6 +251,13 @@ class Resampling(_Result):
     effective_units: float
     resamples: int
     seed: int
+
+
+class Driver(_Result):
+    """The share of the shipped model's validation alerts that go when `feature` is shuffled."""
+
+    feature: str
+    share: float
 
 
 class Span(_Result):
@@ -294,6 +313,8 @@ class Verdict(_Result):
     study: str | None = None
     spans: dict[str, Span] | None = None
     label_delay: str | None = None
+    diagnosis: dict[str, JsonValue] | None = None
+    drivers: tuple[Driver, ...] = ()
     provenance: dict[str, JsonValue] = {}
 
     def to_json(self) -> str:

@@ -74,10 +74,9 @@ def coverage(
             f"labels: none of the {len(positive):,} rows is positive, so coverage is undefined. "
             "Evaluate more rows together."
         )
-    if sizes is None:
-        slots, credit = float(share_slots(parsed.share, len(positive))), positive
-    else:
-        slots, credit = float(share_slots(parsed.share, sizes.sum(), sizes.min())), positive * sizes
+    total, lightest = (len(positive), 1.0) if sizes is None else (sizes.sum(), sizes.min())
+    slots = float(share_slots(parsed.share, total, lightest))
+    credit = positive if sizes is None else positive * sizes
     top = rank_top(values, sizes, slots)
     caught = alerted_share(slots, top.ahead, top.tied) @ credit[top.index]
     return min(1.0, float(caught / credit.sum()))

@@ -1,0 +1,145 @@
+"""Whom each model alerts, and the plain counts that follow. Nothing here is gated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Self
+
+import numpy as np
+
+from bandgate.checks import Check, Status
+from bandgate.judge.cases import Cases
+from bandgate.judge.credits import value_target
+from bandgate.judge.results import ArmResult, Changes, CurvePoint, Queue
+from bandgate.metrics import Floats, Indices, alerted_share
+
+CURVE_FACTORS = tuple(map(Fraction, ("1/8", "1/4", "1/2", "3/4", "1", "3/2", "2", "3", "4")))
+_MOST_TIED = 0.1  # Of the slots.
+
+
+@dataclass(frozen=True, slots=True)
+class Alerts:
+    """One model's alerts: case `index[i]` gets `share[i]` of one, below 1 in a tie at the cut.
+
+    `curve` is the weight of positives caught at each of `CURVE_FACTORS` times the budget.
+    """
+
+    index: Indices
+    share: Floats
+    curve: Floats
+
+    @classmethod
+    def of(cls, cases: Cases, scores: Floats) -> Self:
+        """Fill the budget from one model's finite row scores."""
+        slots = [cases.slots_at(cases.budget.scaled(factor)) for factor in CURVE_FACTORS]
+        top = cases.rank(scores, slots[-1])
+        period, hits = cases.period_of(top.index), np.flatnonzero(cases.positive[top.index])
+        weights, ahead, tied = cases.weigh(top.index[hits]), top.ahead[hits], top.tied[hits]
+        curve = [alerted_share(some[period[hits]], ahead, tied) @ weights for some in slots]
+        share = alerted_share(cases.slots[period], top.ahead, top.tied)
+        return cls(top.index[share > 0], share[share > 0], np.array(curve))
+
+    @property
+    def caught(self) -> float:
+        """The weight of positives caught at the budget."""
+        return float(self.curve[CURVE_FACTORS.index(Fraction(1))])
+
+    def spread(self, cases: Cases) -> Floats:
+        """Every case's share of an alert."""
+        shares = np.zeros(len(cases))
+        shares[self.index] = self.share
+        return shares
+
+    def tied(self, cases: Cases) -> float:
+        """The weight of the cases that share the last slots with others of the same score."""
+        partial = self.index[self.share < 1]
+        period = cases.period_of(partial)
+        return float(cases.weigh(partial[np.bincount(period)[period] > 1]).sum())
+
+
+def arm_alerts(cases: Cases, seeds: Floats) -> list[Alerts | None]:
+    """Each seed's alerts, or None where it failed."""
+    return [Alerts.of(cases, seed) if np.isfinite(seed).all() else None for seed in seeds]
+
+
+def positive_weight(cases: Cases) -> float:
+    """How many positives the cases stand for."""
+    return float(cases.weigh(np.flatnonzero(cases.positive)).sum())
+
+
+def queue(cases: Cases) -> Queue:
+    """The queue's size and its slots and, where there are labels, its positives."""
+    labelled = cases.positive.any()
+    return Queue(
+        counts=cases.noun,
+        size=cases.sizes.sum(),
+        alerts=cases.slots.sum(),
+        positives=positive_weight(cases) if labelled else None,
+        cap=cases.cap if labelled else None,
+    )
+
+
+def arm_result(cases: Cases, seeds: Sequence[Alerts | None]) -> ArmResult:
+    """One arm's coverage, seed by seed and on average. It takes labels, and seeds that fitted."""
+    total, fitted = positive_weight(cases), [seed for seed in seeds if seed]
+    values = tuple(seed.caught / total if seed and total else None for seed in seeds)
+    tied = max((seed.tied(cases) for seed in fitted), default=None)
+    if None in values:
+        return ArmResult(value=None, seeds=values, tied=tied)
+    caught, value_caught = float(np.mean([seed.caught for seed in fitted])), None
+    if value := value_target(cases):
+        value_caught = float(mean_share(cases, fitted, value.cases) @ value.credit)
+    curves = np.array([seed.curve for seed in fitted]).T / total
+    return ArmResult(
+        value=caught / total,
+        seeds=values,
+        caught=caught,
+        precision=caught / cases.slots.sum(),
+        value_caught=value_caught,
+        tied=tied,
+        curve=tuple(
+            CurvePoint(
+                factor=float(factor),
+                budget=str(cases.budget.scaled(factor)),
+                value=point.mean(),
+                lowest=point.min(),
+                highest=point.max(),
+            )
+            for factor, point in zip(CURVE_FACTORS, curves, strict=True)
+        ),
+    )
+
+
+def changes(cases: Cases, new: Sequence[Alerts], old: Sequence[Alerts]) -> Changes:
+    """What two arms alert in common, and the positives that only one of them catches."""
+    alerts = positives = 0.0
+    for theirs in (seed.spread(cases) for seed in old):
+        for ours in new:
+            both = np.minimum(ours.share, theirs[ours.index]) * cases.weigh(ours.index)
+            alerts += both.sum() / (len(new) * len(old))
+            positives += both[cases.positive[ours.index]].sum() / (len(new) * len(old))
+    overlap = min(1.0, alerts / cases.slots.sum())
+    if not cases.positive.any():
+        return Changes(overlap=overlap)
+    gained, lost = (np.mean([seed.caught for seed in arm]) - positives for arm in (new, old))
+    return Changes(overlap=overlap, gained=max(0.0, gained), lost=max(0.0, lost))
+
+
+def ties_check(cases: Cases, tied: dict[str, float]) -> Check:
+    """Whether any arm leaves much of the queue to chance, by giving many cases one score."""
+    worst, allowed = max(tied, key=tied.__getitem__), _MOST_TIED * float(cases.slots.sum())
+    if not tied[worst]:
+        return Check("ties", Status.PASS, "No scores tie across the cut.", 0.0, allowed)
+    message = (
+        f"In {worst}, {tied[worst]:,.0f} {cases.noun} tie across the cut, and share the slots "
+        "that are left equally."
+    )
+    if tied[worst] <= allowed:
+        return Check("ties", Status.PASS, message, tied[worst], allowed)
+    remedy = " A threshold cannot split them: use finer scores, such as raw margins."
+    return Check("ties", Status.WARN, message + remedy, tied[worst], allowed)
+
+
+def mean_share(cases: Cases, seeds: Sequence[Alerts], index: Indices) -> Floats:
+    """Some cases' shares of an alert, averaged over seeds."""
+    return np.mean([seed.spread(cases)[index] for seed in seeds], axis=0)

@@ -1,0 +1,136 @@
+"""From test scores to a verdict."""
+
+from collections.abc import Sequence
+
+from bandgate.budget import Budget
+from bandgate.checks import Check, Status, failures
+from bandgate.errors import BandgateError, suggest
+from bandgate.judge import reasons, summary
+from bandgate.judge.alerts import arm_alerts
+from bandgate.judge.cases import Cases
+from bandgate.judge.credits import coverage_target, targets
+from bandgate.judge.evidence import Measurements
+from bandgate.judge.hearing import Hearing
+from bandgate.judge.results import Contrast, Decision, Looks, Scores, Shipped, Verdict
+from bandgate.judge.rule import Question, alpha_per_look
+from bandgate.study import Gate
+
+
+def decide(
+    test: Scores,
+    *,
+    budget: Budget,
+    gate: Gate,
+    baselines: Sequence[str],
+    challenger: str,
+    shipped: Shipped | None = None,
+    checks: Sequence[Check] = (),
+    contrasts: Sequence[tuple[str, str]] = (),
+    look: int = 1,
+    seed: int = 0,
+) -> Verdict:
+    """Judge the challenger against every baseline, on rows that no choice has seen.
+
+    `look` is this verdict's number on these rows. `contrasts` are pairs (arm, against) whose
+    intervals are reported but decide nothing. A failed check, a failed seed in a gated arm or a
+    look beyond those planned gives INCONCLUSIVE, whatever the intervals say.
+    """
+    _require_arms(test, baselines, challenger, [arm for pair in contrasts for arm in pair])
+    if not test.rows.positives:
+        empty = Check("positives", Status.FAIL, "No test row is positive. Test on more rows.")
+        return rejected([*checks, empty], budget=budget, gate=gate)
+    cases, gated = Cases.of(test.rows, budget), [*baselines, challenger]
+    alerts = {arm: arm_alerts(cases, seeds) for arm, seeds in test.arms.items()}
+    verdict = summary.blank(budget, gate, checks)
+    verdict = summary.with_arms(verdict, cases, test, alerts, baselines, challenger)
+    verdict = summary.with_shipped(verdict, cases, test.arms[challenger], shipped)
+
+    measured = None
+    if all(verdict.arms[arm].value is not None for arm in gated):
+        arms = {arm: test.arms[arm] for arm in gated}
+        measured = Measurements.take(cases, targets(cases), arms, seed=seed)
+        index = shipped.index if shipped else None
+        hearings = [Hearing.hold(measured, gate, arm, challenger, index) for arm in baselines]
+        verdict = summary.with_hearings(verdict, measured, hearings, seed)
+        verdict = summary.with_differences(verdict, cases, alerts)
+
+    verdict = verdict.model_copy(
+        update={
+            "looks": _looks(gate, look),
+            "contrasts": tuple(
+                _contrast(verdict, cases, test, pair, measured, seed) for pair in contrasts
+            ),
+        }
+    )
+    return _overrule(verdict, gated)
+
+
+def rejected(checks: Sequence[Check], *, budget: Budget, gate: Gate) -> Verdict:
+    """The verdict on data that failed a check before any model was judged."""
+    verdict = undecided(checks, budget=budget, gate=gate)
+    return verdict.model_copy(update={"verdict": Decision.DATA_REJECTED})
+
+
+def undecided(checks: Sequence[Check], *, budget: Budget, gate: Gate) -> Verdict:
+    """The verdict on a run that stopped before it had test scores."""
+    why = tuple(check.message for check in failures(checks)) or ("No model was judged.",)
+    return summary.blank(budget, gate, checks).model_copy(update={"reasons": why})
+
+
+def _require_arms(
+    test: Scores, baselines: Sequence[str], challenger: str, others: Sequence[str]
+) -> None:
+    if not baselines or challenger in baselines:
+        raise BandgateError(f"{challenger!r} needs a baseline to beat. Name another arm as one.")
+    for arm in (*baselines, challenger, *others):
+        if arm not in test.arms:
+            raise BandgateError(f"No arm is named {arm!r}. {suggest(arm, test.arms)}")
+    for arm, seeds in test.arms.items():
+        if seeds.shape[1:] != (len(test.rows),) or not len(seeds):
+            raise BandgateError(
+                f"{arm}: its scores have the shape {seeds.shape}. Give one row of "
+                f"{len(test.rows):,} scores for each seed."
+            )
+
+
+def _looks(gate: Gate, look: int) -> Looks:
+    """Each look, taken or planned, adds its alpha to the bound on a false ADOPT."""
+    if look < 1:
+        raise BandgateError(f"look: it is {look}, but looks are counted from 1.")
+    bound = min(1.0, alpha_per_look(gate) * (gate.looks or look))
+    return Looks(number=look, planned=gate.looks, false_adoption=round(bound, 12))
+
+
+def _contrast(
+    verdict: Verdict,
+    cases: Cases,
+    test: Scores,
+    pair: tuple[str, str],
+    measured: Measurements | None,
+    seed: int,
+) -> Contrast:
+    """Ungated arms are resampled apart, so that asking about them cannot move the decision."""
+    arm, against = pair
+    if any(verdict.arms[name].value is None for name in pair):
+        return Contrast(arm=arm, against=against, lift=None)
+    if measured is None or not set(pair) <= set(measured.columns):
+        arms = {name: test.arms[name] for name in pair}
+        measured = Measurements.take(cases, [coverage_target(cases)], arms, seed=seed)
+    evidence = measured.evidence(measured.columns[arm], measured.columns[against])
+    question = Question(evidence, verdict.rule.min_lift, verdict.rule.alpha)
+    return Contrast(arm=arm, against=against, lift=question.estimate)
+
+
+def _overrule(verdict: Verdict, gated: Sequence[str]) -> Verdict:
+    """Put what voids the evidence before it, and the small print after."""
+    assert verdict.looks is not None
+    voiding = [
+        *(reasons.failed_seeds(arm, verdict.arms[arm]) for arm in gated),
+        *(reasons.failed_check(check) for check in failures(verdict.checks)),
+        reasons.looks_spent(verdict.looks),
+    ]
+    notes = [reasons.fixed_models(verdict.fixed_models), reasons.repeated_looks(verdict.looks)]
+    told = tuple(filter(None, [*voiding, *verdict.reasons, *notes]))
+    if any(voiding):
+        return verdict.model_copy(update={"verdict": Decision.INCONCLUSIVE, "reasons": told})
+    return verdict.model_copy(update={"reasons": told})

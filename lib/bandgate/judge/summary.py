@@ -1,0 +1,213 @@
+"""A verdict, filled in one part at a time."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from bandgate.budget import Budget
+from bandgate.checks import Check, Status
+from bandgate.errors import BandgateError
+from bandgate.judge import reasons
+from bandgate.judge.alerts import Alerts, arm_result, changes, queue, ties_check
+from bandgate.judge.cases import Cases
+from bandgate.judge.evidence import Measurements
+from bandgate.judge.hearing import Hearing, hardest
+from bandgate.judge.periods import period_results, reporting_period
+from bandgate.judge.planning import detectable_lift, settle
+from bandgate.judge.results import (
+    Comparison,
+    Decision,
+    Estimate,
+    Resampling,
+    Rule,
+    Scores,
+    SegmentResult,
+    Shipped,
+    ShippedResult,
+    Verdict,
+    Wins,
+)
+from bandgate.judge.rule import MIN_SEEDS, alpha_per_look
+from bandgate.judge.volume import alert_volume, volume_check
+from bandgate.metrics import Floats
+from bandgate.study import Gate
+
+_ROUNDING = 1e-12
+
+AlertsByArm = Mapping[str, Sequence[Alerts | None]]
+
+
+def blank(budget: Budget, gate: Gate, checks: Sequence[Check]) -> Verdict:
+    """The question and the rule, with no evidence yet."""
+    rule = Rule(
+        min_lift=gate.min_lift,
+        max_drop=gate.max_drop,
+        confidence=gate.confidence,
+        alpha=alpha_per_look(gate),
+    )
+    return Verdict(
+        verdict=Decision.INCONCLUSIVE,
+        reasons=(),
+        metric=gate.metric,
+        budget=str(budget),
+        checks=tuple(checks),
+        rule=rule,
+    )
+
+
+def with_arms(
+    verdict: Verdict,
+    cases: Cases,
+    test: Scores,
+    alerts: AlertsByArm,
+    baselines: Sequence[str],
+    challenger: str,
+) -> Verdict:
+    """Add the queue and each arm's own results."""
+    arms = {arm: arm_result(cases, seeds) for arm, seeds in alerts.items()}
+    tied = {arm: found.tied for arm, found in arms.items() if found.tied is not None}
+    few = [arm for arm in (*baselines, challenger) if len(alerts[arm]) < MIN_SEEDS]
+    return verdict.model_copy(
+        update={
+            "baseline": baselines[0],
+            "challenger": challenger,
+            "arms": arms,
+            "rows": {"test": len(test.rows)},
+            "positives": {"test": test.rows.positives} if test.rows.positives else None,
+            "queue": queue(cases),
+            "fixed_models": tuple(few),
+            "checks": (*verdict.checks, *([ties_check(cases, tied)] if tied else [])),
+        }
+    )
+
+
+def with_shipped(verdict: Verdict, cases: Cases, seeds: Floats, shipped: Shipped | None) -> Verdict:
+    """Add the deployable model's own results, and check the volume at its threshold."""
+    if shipped is None:
+        return verdict
+    if not 0 <= shipped.index < len(seeds):
+        raise BandgateError(
+            f"shipped: it is {shipped.index}, but the challenger's {len(seeds):,} seeds are "
+            f"numbered from 0 to {len(seeds) - 1:,}."
+        )
+    scores, checks = seeds[shipped.index], verdict.checks
+    sound, volume = np.isfinite(scores).all(), None
+    own = arm_result(cases, [Alerts.of(cases, scores) if sound else None])
+    if sound and shipped.threshold is not None:
+        volume = alert_volume(cases, scores, shipped.threshold)
+        checks = (*checks, volume_check(volume))
+    result = ShippedResult(
+        index=shipped.index,
+        value=own.value,
+        caught=own.caught,
+        precision=own.precision,
+        value_caught=own.value_caught,
+        threshold=shipped.threshold,
+        validation_share=shipped.alert_share,
+        volume=volume,
+    )
+    return verdict.model_copy(update={"shipped": result, "checks": checks})
+
+
+def with_hearings(
+    verdict: Verdict, measured: Measurements, hearings: Sequence[Hearing], seed: int
+) -> Verdict:
+    """Add the decision, its intervals and its reasons."""
+    comparisons = {h.baseline: _comparison(verdict, measured, h) for h in hearings}
+    hearing = hardest(hearings)
+    chosen, shipped = comparisons[hearing.baseline], verdict.shipped
+    detectable, undecided = detectable_lift(hearing.lift), hearing.undecided
+    needs = settle(undecided, len(measured.targets[0].cases)) if undecided else None
+    resampling = Resampling(
+        unit=measured.dependence.unit,
+        effective_units=hearing.lift.evidence.units,
+        resamples=measured.resamples,
+        seed=seed,
+    )
+    told = [
+        *reasons.findings(hearing),
+        reasons.few_units(resampling) if undecided else None,
+        reasons.settling(needs) if needs else None,
+        reasons.thin_segments(chosen.segments),
+    ]
+    return verdict.model_copy(
+        update={
+            "verdict": chosen.verdict,
+            "reasons": tuple(filter(None, told)),
+            "baseline": chosen.baseline,
+            "lift": chosen.lift,
+            "value_lift": chosen.value_lift,
+            "segments": chosen.segments,
+            "shipped": shipped and shipped.model_copy(update={"lift": chosen.shipped_lift}),
+            "comparisons": tuple(comparisons.values()),
+            "resampling": resampling,
+            "detectable_lift": detectable if detectable <= 1 else None,
+            "settle": needs,
+        }
+    )
+
+
+def with_differences(verdict: Verdict, cases: Cases, alerts: AlertsByArm) -> Verdict:
+    """Add how the challenger differs from the baseline: by alert, seed, budget and period."""
+    assert verdict.challenger is not None and verdict.baseline is not None
+    new, old = (list(filter(None, alerts[arm])) for arm in (verdict.challenger, verdict.baseline))
+    ours, theirs = verdict.arms[verdict.challenger], verdict.arms[verdict.baseline]
+    lifts = {a.factor: a.value - b.value for a, b in zip(ours.curve, theirs.curve, strict=True)}
+    to_beat = math.fsum(seed.caught for seed in old) / len(old)
+    periods = period_results(cases, new, old)
+    return verdict.model_copy(
+        update={
+            "changes": changes(cases, new, old),
+            "seed_wins": _wins(seed.caught - to_beat for seed in new),
+            "lift_at_half_budget": lifts[0.5],
+            "lift_at_double_budget": lifts[2],
+            "period": reporting_period(cases),
+            "periods": periods,
+            "period_wins": _wins(one.lift for one in periods if one.lift is not None),
+        }
+    )
+
+
+def _comparison(verdict: Verdict, measured: Measurements, hearing: Hearing) -> Comparison:
+    def lift(kind: str, model: int | None) -> Estimate | None:
+        matching = (f for f in hearing.findings if (f.target.kind, f.model) == (kind, model))
+        return next((found.question.estimate for found in matching), None)
+
+    shipped_lift = None
+    if verdict.shipped:
+        shipped_lift = lift("coverage", verdict.shipped.index) or hearing.lift.estimate
+    return Comparison(
+        baseline=hearing.baseline,
+        verdict=hearing.decision,
+        lift=hearing.lift.estimate,
+        shipped_lift=shipped_lift,
+        value_lift=lift("value", None),
+        segments=tuple(_segments(measured, hearing)),
+    )
+
+
+def _segments(measured: Measurements, hearing: Hearing) -> Iterable[SegmentResult]:
+    of_mean = {id(found.target): found for found in hearing.findings if found.model is None}
+    for place, target in enumerate(measured.targets):
+        if target.kind != "segment":
+            continue
+        if (found := of_mean.get(id(target))) is None:
+            yield SegmentResult(
+                column=target.column, name=target.name, status=Status.UNKNOWN, positives=0
+            )
+            continue
+        yield SegmentResult(
+            column=target.column,
+            name=target.name,
+            status=found.status,
+            positives=len(target.cases),
+            baseline=measured.observed(measured.columns[hearing.baseline], place).mean(),
+            challenger=measured.observed(measured.columns[hearing.challenger], place).mean(),
+            lift=found.question.estimate,
+        )
+
+
+def _wins(margins: Iterable[float]) -> Wins | None:
+    wins = [margin > _ROUNDING for margin in margins]
+    return Wins(won=sum(wins), of=len(wins)) if wins else None

@@ -1,0 +1,61 @@
+"""How many alerts a frozen threshold raises, since live scoring cannot see the day's top scores."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bandgate.checks import Check, Status
+from bandgate.judge.alerts import positive_weight
+from bandgate.judge.cases import Cases
+from bandgate.judge.results import Volume
+from bandgate.metrics import Floats, Indices
+
+EXPECTED_RATIOS = (2 / 3, 1.5)
+USABLE_RATIOS = (0.1, 5.0)
+
+
+def alert_volume(cases: Cases, scores: Floats, threshold: float) -> Volume:
+    """What `score >= threshold` alerts, in all and by day."""
+    alerted = _alerted(cases, scores, threshold)
+    weights = cases.weigh(alerted)
+    per_day = peak_day = coverage = None
+    if cases.rows.times is not None:
+        daily = cases
+        if cases.budget.period != "day":
+            daily = Cases.of(cases.rows, replace(cases.budget, period="day"))
+        index = _alerted(daily, scores, threshold)
+        counts = np.bincount(daily.period_of(index), daily.weigh(index), len(daily.sizes))
+        per_day, peak_day = counts.mean(), counts.max()
+    if cases.positive.any():
+        coverage = weights[cases.positive[alerted]].sum() / positive_weight(cases)
+    return Volume(
+        alerts=weights.sum(),
+        share=weights.sum() / cases.sizes.sum(),
+        ratio=weights.sum() / cases.slots.sum(),
+        per_day=per_day,
+        peak_day=peak_day,
+        coverage=coverage,
+    )
+
+
+def volume_check(volume: Volume) -> Check:
+    """Data drift, so a miss is a warning. Only a flooded or a near-empty queue fails."""
+    message = (
+        f"The frozen threshold raises {volume.alerts:,.0f} alerts on the test rows, "
+        f"{volume.ratio:.2f} times the budget."
+    )
+    side = int(volume.ratio > 1)
+    if EXPECTED_RATIOS[0] <= volume.ratio <= EXPECTED_RATIOS[1]:
+        return Check("alert-volume", Status.PASS, message, volume.ratio, EXPECTED_RATIOS[side])
+    if USABLE_RATIOS[0] <= volume.ratio <= USABLE_RATIOS[1]:
+        message += " Expect to reset it on recent scores."
+        return Check("alert-volume", Status.WARN, message, volume.ratio, EXPECTED_RATIOS[side])
+    message += (
+        " It cannot be deployed so. Look for a change in the data since it was set, or for many "
+        "equal scores, and set it on more recent rows."
+    )
+    return Check("alert-volume", Status.FAIL, message, volume.ratio, USABLE_RATIOS[side])
+
+
+def _alerted(cases: Cases, scores: Floats, threshold: float) -> Indices:
+    return np.flatnonzero(cases.scores(scores) >= np.float64(threshold))

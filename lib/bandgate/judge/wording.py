@@ -1,0 +1,39 @@
+"""How numbers and names are written in reasons and checks."""
+
+from bandgate.judge.credits import Target
+from bandgate.judge.results import Estimate, Range, SegmentResult
+
+
+def points(share: float) -> str:
+    """A difference in coverage, such as 0.05, as `5.0 points`."""
+    return f"{_percent(share, '')} points"
+
+
+def signed_points(share: float) -> str:
+    """The same with its sign."""
+    return f"{_percent(share, '+')} points"
+
+
+def interval(lift: Estimate) -> str:
+    """Such as `+5.0 points (from +2.9 to +7.1)`."""
+    return (
+        f"{signed_points(lift.value)} (from {_percent(lift.low, '+')} "
+        f"to {_percent(lift.high, '+')})"
+    )
+
+
+def span(counts: Range) -> str:
+    """Such as `370 to 670`."""
+    if counts.high is None:
+        return f"at least {counts.low:,}"
+    return f"{counts.low:,}" if counts.low == counts.high else f"{counts.low:,} to {counts.high:,}"
+
+
+def segment_name(segment: Target | SegmentResult) -> str:
+    """Such as `channel = web`."""
+    return f"{segment.column} = {segment.name}"
+
+
+def _percent(share: float, sign: str) -> str:
+    digits = 2 if 1e-9 < abs(share) < 0.001 else 1
+    return f"{100 * share:{sign}z.{digits}f}"
