@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from types import ModuleType
 
-import imbalanced_losses as peer
+import imbalanced_losses as peer  # type: ignore[import-untyped]
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -150,7 +150,7 @@ def _decoy_shares(rows: Draw, scores: NDArray[np.floating], package: ModuleType)
 
 
 def _share_on_decoys(rows: Draw, amounts: Tensor) -> float:
-    return float(amounts[rows.decoys].sum() / amounts[~rows.labels].sum())
+    return float(amounts.numpy()[rows.decoys].sum() / amounts.numpy()[~rows.labels].sum())
 
 
 @dataclass(frozen=True, slots=True)

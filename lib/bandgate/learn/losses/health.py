@@ -86,7 +86,7 @@ class Health(nn.Module):
         useful = self.steps - self.steps_without_signal
         if not useful:
             return Check("signal", Status.FAIL, _no_signal(f"All {self.steps:,} steps"), 0, 1)
-        message = f"{useful:,} of {self.steps:,} steps gave a gradient."
+        message = f"{useful:,} of {self.steps:,} steps had rows to learn from."
         return Check("signal", Status.PASS, message, useful, 1)
 
 

@@ -97,7 +97,9 @@ def _weights(scores: Tensor, weights: Tensor | None) -> Tensor:
 
 
 def _weight_above(scores: Tensor, rivals: Tensor, weights: Tensor, width: Tensor | float) -> Tensor:
-    return _WeightAbove.apply(widened(scores), widened(rivals), weights, float(width))
+    # An infinite width would turn a margin that overflows into NaN.
+    width = min(float(width), torch.finfo(weights.dtype).max)
+    return _WeightAbove.apply(widened(scores), widened(rivals), weights, width)
 
 
 def _blocks(scores: Tensor, rivals: Tensor, width: float) -> Iterator[tuple[slice, Tensor]]:
