@@ -1,13 +1,14 @@
 """From a study's files to encoded training, validation and test rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from bandgate.checks import Check, failures
 from bandgate.data import quality
-from bandgate.data.cells import is_text, is_time
+from bandgate.data.cells import is_text
 from bandgate.data.encoding import Encoding
 from bandgate.data.marks import marks
 from bandgate.data.names import name_key
@@ -33,13 +34,17 @@ class Dataset:
 def load_tables(study: Study) -> tuple[Table, ...]:
     """The study's data and, if it has one, its `test:` file with the same column types."""
     scores = _scores(study)
-    expected = tuple(study.expect)
+    expected = tuple(study.expect) if isinstance(study.expect, dict) else ()
     request = Request(study.data, wanted=study.exclude, optional=expected, numbers=scores)
     readings = [read_roles(request, study)]
+    features = feature_columns(study, readings[0])
+    readings[0].require_settled(features)
     if study.test:
-        readings.append(_read_test(readings[0], study))
+        readings.append(read_roles(_test_request(study, readings[0].frame, features), study))
+        readings[1].require_settled(features)
     newest = newest_time(readings, study)
-    return tuple(check_table(reading, study, newest, scores) for reading in readings)
+    data, *tests = (check_table(reading, study, newest, scores) for reading in readings)
+    return (data, *map(_as_test_file, tests))
 
 
 def feature_columns(study: Study, reading: Reading) -> list[str]:
@@ -51,8 +56,6 @@ def build_dataset(study: Study, tables: Sequence[Table]) -> Dataset:
     """Split, encode and check tables on which no check has failed."""
     data = tables[0]
     features = feature_columns(study, data.reading)
-    for table in tables:
-        table.reading.require_settled(features)
     checks = [quality.check_gaps(tables, study.time)] if study.time else []
     checks.append(quality.check_finite(tables, features))
     parts = [split_rows(data, study)]
@@ -73,9 +76,10 @@ def build_dataset(study: Study, tables: Sequence[Table]) -> Dataset:
     splits = {}
     for table, part in zip(tables, parts, strict=True):
         found = marks(table, study, ignore=_scores(study))
+        positives = np.flatnonzero(table.labels)
         scores = table.frame[study.incumbent].to_numpy(np.float64) if study.incumbent else None
         for name, positions in part.items():
-            inside = np.isin(np.flatnonzero(table.labels), positions[rows[name].labels])
+            inside = np.searchsorted(positives, positions[rows[name].labels])
             splits[name] = Split(
                 features=encoding.transform(table.frame, positions),
                 rows=rows[name],
@@ -89,21 +93,23 @@ def _scores(study: Study) -> tuple[str, ...]:
     return (study.incumbent,) if study.incumbent else ()
 
 
-def _read_test(data: Reading, study: Study) -> Reading:
+def _test_request(study: Study, data: pd.DataFrame, features: list[str]) -> Request:
     assert study.test is not None
-    features = feature_columns(study, data)
-    data.require_settled(features)
-    text = [name for name in features if is_text(data.frame[name])]
-    numbers = [
-        name
-        for name in features
-        if not (name in text or is_time(data.frame[name])) and data.frame[name].count()
-    ]
-    request = Request(
+    text = [name for name in features if is_text(data[name])]
+    numbers = [name for name in features if data[name].dtype.kind == "f" and data[name].count()]
+    return Request(
         study.test,
         wanted=features,
-        optional=tuple(data.frame),
+        optional=tuple(data),
         text=text,
         numbers=(*_scores(study), *numbers),
     )
-    return read_roles(request, study)
+
+
+def _as_test_file(table: Table) -> Table:
+    """The same table, with checks that can be told from the data's."""
+    checks = [
+        replace(check, name=f"test-{check.name}", message=f"In the `test` file: {check.message}")
+        for check in table.checks
+    ]
+    return replace(table, checks=checks)

@@ -47,6 +47,8 @@ class _TextFile:
             line = 1
             try:
                 for cells in reader:
+                    if strict and reader.line_num > line:
+                        self._refuse_merged_rows(line, cells)
                     yield Record(line, cells)
                     line = reader.line_num + 1
             except csv.Error:
@@ -55,6 +57,15 @@ class _TextFile:
                     f"is longer than the limit of {limits.MAX_CELL_LENGTH:,} characters. "
                     'Inside quotes, write a quote as "".'
                 ) from None
+
+    def _refuse_merged_rows(self, line: int, cells: list[str]) -> None:
+        """Two stray quotes make one valid cell of all the rows between them."""
+        lines = self.separator.join(cells).splitlines()
+        if all(text.count(self.separator) == len(cells) - 1 > 0 for text in lines):
+            raise BandgateError(
+                f"{self.path}, line {line:,}: a quote opens a cell that runs over {len(lines):,} "
+                "lines, each of which looks like a row. Remove the stray quotes."
+            )
 
     def batches(self, width: int, skipped: int) -> Iterator[Batch]:
         names = [str(at) for at in range(width)]

@@ -35,14 +35,14 @@ class Feature:
     codes: tuple[str, ...] = ()
     origin: str | None = None
 
-    def encode(self, column: pd.Series, options: ReadOptions) -> pd.Series:
+    def encode(self, column: pd.Series) -> pd.Series:
         """The column as floats, with NaN for a gap or a value that has no code."""
         if self.kind == "text":
             return per_value(as_text(column), self._look_up)
         if self.kind == "time":
-            return (_times(column, options) - pd.Timestamp(self.origin)) / pd.Timedelta(days=1)
+            return (_times(column) - pd.Timestamp(self.origin)) / pd.Timedelta(days=1)
         if not pd.api.types.is_numeric_dtype(column):
-            column = to_numbers(as_text(column), Notation.of(options.decimal))
+            column = to_numbers(as_text(column), Notation())
         if (huge := column.abs() > LARGEST).any():
             raise CellError(
                 column[huge].iloc[0],
@@ -103,13 +103,12 @@ class Encoding:
             if feature.name not in frame:
                 hint = suggest(feature.name, map(str, frame))
                 raise BandgateError(f"The model needs the column {feature.name!r}. {hint}")
-            column = frame[feature.name].iloc[rows]
+            column = frame[feature.name]
             try:
-                encoded = feature.encode(column, ReadOptions())
+                encoded = feature.encode(column.iloc[rows])
             except CellError as error:
-                searched = frame[feature.name]
-                searched = as_text(searched) if isinstance(error.value, str) else searched
-                raise BandgateError(f"In {error.explain(searched, row_number)}") from None
+                column = as_text(column) if isinstance(error.value, str) else column
+                raise BandgateError(f"In {error.explain(column, row_number)}") from None
             matrix[:, at] = encoded.to_numpy(np.float32, na_value=np.nan)
         return matrix
 
@@ -144,7 +143,7 @@ def _fit(name: str, column: pd.Series) -> Feature | str:
     if not column.hasnans and (column == column.iloc[0]).all():
         return "constant"
     if is_time(column):
-        return Feature(name, "time", origin=str(_times(column, ReadOptions()).min().date()))
+        return Feature(name, "time", origin=str(_times(column).min().date()))
     if not text:
         return Feature(name, "number")
     counts = column.value_counts(sort=False)
@@ -155,11 +154,11 @@ def _fit(name: str, column: pd.Series) -> Feature | str:
     return Feature(name, "text", codes=tuple(commonest))
 
 
-def _times(column: pd.Series, options: ReadOptions) -> pd.Series:
+def _times(column: pd.Series) -> pd.Series:
     if is_time(column):
-        return to_times(column, options)
+        return to_times(column, ReadOptions())
     text = as_text(column, NON_TEXT_GAPS)
-    times = to_times(text, options)
+    times = to_times(text, ReadOptions())
     if (bad := text.notna() & times.isna()).any():
         raise CellError(text.iloc[first(bad)], "where training had a time. Write it as 2024-01-31.")
     return times

@@ -17,7 +17,9 @@ from bandgate.errors import BandgateError
 Batch = list[pa.Array]
 """Some rows, as one array of text for each column."""
 
-_HEAD_ROWS = 200
+HEAD_ROWS = 200
+
+_HEAD_RECORDS = 10_000
 _HEAD_CELLS = 50_000
 _BATCH_CELLS = 500_000
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
@@ -26,11 +28,11 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNOREC
 def head_of(records: Iterable[Record]) -> list[Record]:
     """The first records that hold something: enough to tell how the file is written."""
     head, cells = [], 0
-    for record in records:
+    for record in islice(records, _HEAD_RECORDS):
         if record.filled:
             head.append(record)
             cells += len(record.cells)
-        if len(head) == _HEAD_ROWS or (cells > _HEAD_CELLS and len(head) > 5):
+        if len(head) == HEAD_ROWS or (cells > _HEAD_CELLS and len(head) > 5):
             break
     return head
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from bandgate.data import limits
+from bandgate.data.grid import HEAD_ROWS
 from bandgate.data.numbers import EXACT_BELOW, Notation
 from bandgate.data.source import Request, Source, drain
 from bandgate.data.streams import line_blocks, open_text
@@ -28,7 +29,9 @@ def read_json_lines(request: Request, encoding: str) -> Source:
         return f"line {next(islice(_lines(request, encoding), row, None))[0]:,}"
 
     names = request.names(table.column_names)
-    return Source(names, drain(table.columns), locate, Notation.of(request.options.decimal))
+    strings = (column for column in table.columns if pa.types.is_string(column.type))
+    sample = (cell for column in strings for cell in column[:HEAD_ROWS].drop_null().to_pylist())
+    return Source(names, drain(table.columns), locate, Notation.of(request.options.decimal, sample))
 
 
 def _as_typed(request: Request, encoding: str) -> pa.Table | None:
@@ -68,9 +71,10 @@ def _is_faithful(column: pa.ChunkedArray) -> bool:
 
 def _as_text(request: Request, encoding: str) -> pa.Table:
     columns: dict[str, list[str | None]] = {}
+    as_written = Notation.of(request.options.decimal).write
     for row, (line, text) in enumerate(_lines(request, encoding)):
         try:
-            found = json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
+            found = json.loads(text, parse_float=as_written, parse_int=str, parse_constant=str)
             cells = dict(_flattened(found.items()))
         except (ValueError, AttributeError, RecursionError):
             raise BandgateError(

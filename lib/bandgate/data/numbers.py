@@ -1,5 +1,6 @@
 """Numbers as people and spreadsheets write them."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -41,9 +42,16 @@ class Notation:
             return cls(stated, stated=True)
         values = pd.Series(list(cells), dtype="str").str.strip()
         point, comma = _fits(values, "."), _fits(values, ",")
-        if (point & ~comma).any() == (comma & ~point).any():
-            return cls(doubt_points=separator == ";")
-        return cls("." if (point & ~comma).any() else ",")
+        points, commas = bool((point & ~comma).any()), bool((comma & ~point).any())
+        if points == commas:
+            return cls(doubt_points=commas or separator == ";")
+        return cls("." if points else ",")
+
+    def write(self, number: str) -> str:
+        """A number that the file stores as one, as text that this notation reads correctly."""
+        if self.decimal is None and self.doubt_points and re.fullmatch(r"-?\d+\.\d{3}", number):
+            return number + "0"
+        return number.replace(".", self.decimal or ".")
 
 
 def plain_numbers(cells: pa.Array, notation: Notation, missing: Collection[str]) -> pa.Array | None:
@@ -65,9 +73,13 @@ def plain_numbers(cells: pa.Array, notation: Notation, missing: Collection[str])
     return None if padded.true_count or too_long.true_count else numbers
 
 
-def to_numbers(text: pd.Series, notation: Notation) -> pd.Series:
-    """Text that must be numbers, as float64. Raises CellError at the first value that is not."""
-    return per_value(text, lambda values: _required(_tidy(values), values, notation))
+def to_numbers(text: pd.Series, notation: Notation, *, lenient: bool = False) -> pd.Series:
+    """Text that must be numbers, as float64.
+
+    Raises CellError if they are ambiguous, or at a value that is none. If `lenient`, such a value
+    becomes a gap.
+    """
+    return per_value(text, lambda values: _read(values, notation, lenient))
 
 
 def infer_numbers(text: pd.Series, notation: Notation) -> pd.Series | None:
@@ -133,19 +145,21 @@ def _seem_quantities(values: pd.Series) -> bool:
     return bool(varied and strays <= min(_MAX_STRAYS, found))
 
 
-def _required(values: pd.Series, typed: pd.Series, notation: Notation) -> pd.Series:
+def _read(typed: pd.Series, notation: Notation, lenient: bool) -> pd.Series:
+    values = _tidy(typed)
     marks = [notation.decimal or "."]
     if not notation.stated:
         marks.append("," if marks[0] == "." else ".")
     misfits = {mark: values.notna() & ~_fits(values, mark) for mark in marks}
     mark = min(marks, key=lambda mark: misfits[mark].sum())
-    if misfits[mark].any():
+    if misfits[mark].any() and not lenient:
         raise CellError(
             typed[misfits[mark]].iloc[0],
             "which is not a number like the others. Correct it, or list it under `read.missing` "
             "if it marks a gap. If the column holds codes, list the column under `read.text`.",
         )
-    if notation.decimal is None and not any(misfit.any() for misfit in misfits.values()):
+    values = values.mask(misfits[mark])
+    if notation.decimal is None and misfits["."].equals(misfits[","]):
         unclear = values.str.contains("[.,]" if notation.doubt_points else ",")
         if unclear.any():
             raise CellError(

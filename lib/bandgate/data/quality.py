@@ -1,5 +1,6 @@
 """Checks on a study's data that no expectation about single values would raise."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -73,7 +74,18 @@ def check_features(encoding: Encoding) -> Check:
         message = f"No column can be a feature.{dropped} Add columns, or shorten `exclude`."
         return Check("features", Status.FAIL, message, observed=0, required=1)
     message = f"{count:,} feature(s), {len(encoding.text_columns):,} of them text.{dropped}"
-    return Check("features", Status.WARN if dropped else Status.PASS, message, observed=count)
+    if quantities := [f.name for f in encoding.features if _all_decimals(f.codes)]:
+        message += (
+            f" {listing(quantities)} hold(s) decimals as text, which count as categories. "
+            "If they are quantities, store them as numbers."
+        )
+    status = Status.WARN if dropped or quantities else Status.PASS
+    return Check("features", status, message, observed=count)
+
+
+def _all_decimals(codes: Sequence[str]) -> bool:
+    numbers = all(re.fullmatch(r"-?\d+(\.\d+)?", code) for code in codes)
+    return numbers and any("." in code for code in codes)
 
 
 def check_splits(splits: Mapping[str, Rows], study: Study) -> Check:

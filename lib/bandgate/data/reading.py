@@ -33,6 +33,7 @@ from bandgate.study import ReadOptions
 
 _DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _BINARY_SUFFIXES = {".parquet", ".pq", ".arrow", ".feather", ".xlsx"}
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _FORMATS = "Save it as Parquet, CSV, TSV, JSON Lines, Arrow or xlsx."
 _DEFAULTS = ReadOptions()
 
@@ -164,12 +165,13 @@ def _open(request: Request) -> Source:
         raise BandgateError(f"{path}: it is not a table in a known format. {_FORMATS}")
     if start.startswith(b"version https://git-lfs"):
         raise BandgateError(f"{path}: it is a Git LFS pointer. Fetch the data with `git lfs pull`.")
-    if path.suffix.lower() in _BINARY_SUFFIXES and start.count(b"\n") + start.count(b"\r") < 2:
+    suffix = path.suffix.lower()
+    if suffix in _BINARY_SUFFIXES and start.count(b"\n") + start.count(b"\r") < 2:
         raise BandgateError(f"{path}: it is not a {path.suffix} file, or is damaged. {_FORMATS}")
     encoding = find_encoding(path, request.options.encoding)
     with open_text(path, encoding) as file:
         opening = "".join(file.read(1024).split())
-    if opening.startswith(('{"', "[{", "{}")):
+    if opening.startswith(('{"', "[{", "{}")) or (opening and suffix in _JSON_SUFFIXES):
         return read_json_lines(request, encoding)
     return read_delimited(request, encoding)
 

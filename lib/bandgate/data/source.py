@@ -25,8 +25,8 @@ class Request:
 
     def names(self, found: Sequence[str]) -> list[str]:
         """The names under which the file's columns are returned; empty for an unnamed one."""
-        optional = (*self.optional, *self.text, *self.numbers)
-        return final_names(self.path, found, (*self.wanted, *self.options.text), optional)
+        optional = (*self.optional, *self.text, *self.options.text, *self.numbers)
+        return final_names(self.path, found, self.wanted, optional)
 
     def keeps_text(self, name: str) -> bool:
         """Whether this column must not become numbers or times."""

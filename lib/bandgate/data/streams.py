@@ -70,6 +70,7 @@ def find_encoding(path: Path, stated: str | None) -> str:
         for chunk in _chunks(path):
             decoder.decode(chunk, final=not chunk)
             line += chunk.count(b"\n") or chunk.count(b"\r")
+            limits.require_shape(path, rows=line - 2, columns=1)
     except UnicodeError as error:
         if not stated and encoding == "utf-8" and _seems_western(path):
             return WESTERN

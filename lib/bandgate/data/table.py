@@ -12,7 +12,7 @@ from bandgate.checks import Check, Status
 from bandgate.data.cells import CellError, first, is_text, is_time, per_value
 from bandgate.data.hashing import identifier_hashes, plain_identifiers
 from bandgate.data.labels import read_labels
-from bandgate.data.numbers import infer_numbers, number_or_gap
+from bandgate.data.numbers import number_or_gap, to_numbers
 from bandgate.data.reading import Reading, read
 from bandgate.data.source import Request
 from bandgate.data.times import to_times
@@ -101,7 +101,7 @@ def read_roles(request: Request, layout: Layout, *, labelled: bool = True) -> Re
             if name == layout.time:
                 parsed[name] = to_times(column, layout.read)
             elif is_text(column) or is_time(column):
-                parsed[name] = _numbers_or_gaps(column.astype("str"), reading)
+                parsed[name] = to_numbers(column.astype("str"), reading.notation, lenient=True)
         except CellError as error:
             raise reading.error(name, error) from None
     doubts = {name: doubt for name, doubt in reading.doubts.items() if name not in measures}
@@ -149,11 +149,6 @@ def check_table(
 
 def _with(frame: pd.DataFrame, columns: dict[str, pd.Series]) -> pd.DataFrame:
     return pd.DataFrame({name: columns.get(name, frame[name]) for name in frame}, copy=False)
-
-
-def _numbers_or_gaps(text: pd.Series, reading: Reading) -> pd.Series:
-    numbers = infer_numbers(text, reading.notation)
-    return per_value(text, number_or_gap) if numbers is None else numbers
 
 
 def _mature(reading: Reading, layout: Layout, newest: pd.Timestamp) -> tuple[Reading, Check]:

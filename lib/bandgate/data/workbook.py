@@ -5,12 +5,12 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from bandgate.data import limits
-from bandgate.data.grid import Grid, head_of
+from bandgate.data.grid import HEAD_ROWS, Grid, head_of
 from bandgate.data.header import Record, find_header
 from bandgate.data.numbers import Notation
 from bandgate.data.source import Request, Source
@@ -27,20 +27,24 @@ def read_workbook(request: Request) -> Source:
     """Read the sheet that holds the table. Formulas give their last saved value."""
     with zipfile.ZipFile(request.path) as archive:
         limits.require_unpacked_size(request.path, sum(m.file_size for m in archive.infolist()))
-    sheet, head = _choose_sheet(request)
-    width = max(len(record.cells) for record in head) if head else 0
-    head = [replace(r, cells=r.cells + [""] * (width - len(r.cells))) for r in head]
+    sheet = _choose_sheet(request)
+    with _opened(request.path) as book:
+        rows = islice(_rows(book[sheet]), HEAD_ROWS)
+        typed = (value for values in rows for value in values if isinstance(value, str))
+        notation = Notation.of(request.options.decimal, typed)
 
     def records() -> Iterator[Record]:
         with _opened(request.path) as book:
-            yield from _records(book[sheet])
+            yield from _records(book[sheet], notation)
 
-    notation = Notation.of(request.options.decimal)
+    head = head_of(records())
+    width = max(len(record.cells) for record in head)
+    head = [replace(r, cells=r.cells + [""] * (width - len(r.cells))) for r in head]
     grid = Grid(request, find_header(head, request), records, notation, "row")
     return grid.source(lambda: grid.batches(pad=True))
 
 
-def _choose_sheet(request: Request) -> tuple[str, list[Record]]:
+def _choose_sheet(request: Request) -> str:
     stated = request.options.sheet
     with _opened(request.path) as book:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
@@ -49,7 +53,8 @@ def _choose_sheet(request: Request) -> tuple[str, list[Record]]:
                 f"{request.path}: it has no sheet {stated!r}. {suggest(stated, sheets)}"
             )
         visible = [title for title, sheet in sheets.items() if sheet.sheet_state == "visible"]
-        heads = {t: head_of(_records(sheets[t])) for t in ([stated] if stated else visible)}
+        titles = [stated] if stated else visible
+        heads = {title: head_of(_records(sheets[title], Notation())) for title in titles}
     merit = {
         title: max(record.matches(request.wanted) for record in head)
         for title, head in heads.items()
@@ -61,7 +66,9 @@ def _choose_sheet(request: Request) -> tuple[str, list[Record]]:
             f"{request.path}: the table could be in any of the sheets {listing(best)}. "
             "Name one with `read.sheet`."
         )
-    return (best[0], heads[best[0]]) if best else ("", [])
+    if not best:
+        raise BandgateError(f"{request.path}: the sheet is empty. Export the table again.")
+    return best[0]
 
 
 @contextmanager
@@ -80,18 +87,20 @@ def _opened(path: Path) -> Iterator[Any]:
             raise BandgateError(f"{path}: the workbook is damaged. Save it again.") from error
 
 
-def _records(sheet: Any) -> Iterator[Record]:
+def _rows(sheet: Any) -> Iterator[tuple[object, ...]]:
     sheet.reset_dimensions()  # some programs state a size that would cut rows off
-    for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-        cells = [_text(value) for value in values]
+    return sheet.iter_rows(values_only=True)
+
+
+def _records(sheet: Any, notation: Notation) -> Iterator[Record]:
+    for line, values in enumerate(_rows(sheet), start=1):
+        cells = [_text(value, notation) for value in values]
         while cells and not cells[-1]:
             cells.pop()
         yield Record(line, cells)
 
 
-def _text(value: object) -> str:
-    if isinstance(value, datetime):
-        return value.isoformat(sep=" ")
+def _text(value: object, notation: Notation) -> str:
     if isinstance(value, float):
-        return repr(value).removesuffix(".0")
+        return notation.write(repr(value).removesuffix(".0"))
     return "" if value is None else str(value)
