@@ -1,11 +1,13 @@
-"""The labelled sentences of the first screen. Each is empty where it does not apply."""
+"""The labelled sentences of the first screen. Each is empty where it does not apply.
+
+They add to the verdict's own reasons, which already say what decided it and what would settle it.
+"""
 
 from collections import Counter
 
 from bandgate.checks import Status
-from bandgate.judge.results import Verdict
+from bandgate.judge.results import BASELINE, Verdict
 from bandgate.report.formats import (
-    between,
     count,
     counted,
     interval,
@@ -14,9 +16,9 @@ from bandgate.report.formats import (
     percent,
     points,
 )
+from bandgate.study import INCUMBENT
 
-_LIVE_MODELS = ("incumbent", "champion")
-_SEGMENT_COUNTS = {
+SEGMENT_WORDS = {
     Status.FAIL: "harmed",
     Status.WARN: "in doubt",
     Status.PASS: "safe",
@@ -53,16 +55,6 @@ def value(verdict: Verdict) -> str:
     return f"{interval(verdict.value_lift)}." if verdict.value_lift else ""
 
 
-def settle(verdict: Verdict) -> str:
-    """What evidence would turn INCONCLUSIVE into an answer."""
-    if not (needed := verdict.settle):
-        return ""
-    ways = {"more test positives": needed.more_positives, "more seeds": needed.more_seeds}
-    enough = [f"{between(amounts)} {what}" for what, amounts in ways.items() if amounts]
-    remedy = ", or ".join(enough) or "neither more positives nor more seeds alone would do"
-    return f"If the true lift is {points(needed.assumed_lift)} points: {remedy}."
-
-
 def consistency(verdict: Verdict) -> str:
     """Whether the lift holds across seeds, periods and budgets."""
     tallies = {"seed": verdict.seed_wins, verdict.period or "period": verdict.period_wins}
@@ -84,7 +76,7 @@ def segments(verdict: Verdict) -> str:
         return ""
     tally = Counter(segment.status for segment in verdict.segments)
     counts = ", ".join(
-        f"{tally[key]:,} {word}" for key, word in _SEGMENT_COUNTS.items() if tally[key]
+        f"{tally[key]:,} {word}" for key, word in SEGMENT_WORDS.items() if tally[key]
     )
     measured = [(each, each.lift) for each in verdict.segments if each.lift]
     if not measured:
@@ -95,7 +87,7 @@ def segments(verdict: Verdict) -> str:
 
 def segment_rank(status: Status) -> int:
     """Vetoes first, and segments too small to tell last: their lifts are mostly noise."""
-    return list(_SEGMENT_COUNTS).index(status)
+    return list(SEGMENT_WORDS).index(status)
 
 
 def overlap(verdict: Verdict) -> str:
@@ -110,7 +102,8 @@ def threshold(verdict: Verdict) -> str:
     model = verdict.shipped
     if not model or model.threshold is None:
         return ""
-    text = f"{model.threshold:.4g}, fixed on validation."
+    origin = "as given" if model.validation_share is None else "fixed on validation"
+    text = f"{model.threshold:.6g}, {origin}."
     if not (volume := model.volume):
         return text
     text += f" On test: {counted(volume.alerts, 'alert')}, {volume.ratio:.2f} times the budget"
@@ -127,7 +120,8 @@ def rule(verdict: Verdict) -> str:
         return ""
     return (
         f"Fixed beforehand: adopt only if the lift's {interval_level(verdict)} interval, in "
-        f"brackets, lies wholly above +{margin(verdict.rule.min_lift)} and nothing vetoes."
+        f"brackets, lies wholly above the margin of {margin(verdict.rule.min_lift)} and nothing "
+        "vetoes."
     )
 
 
@@ -162,13 +156,9 @@ def test_rows(verdict: Verdict) -> str:
 
 def power(verdict: Verdict) -> str:
     """How small a gain these test rows could have shown."""
-    sentences = []
-    if verdict.detectable_lift is not None:
-        sentences.append(f"Smallest detectable lift: {points(verdict.detectable_lift)} points.")
-    if (resampling := verdict.resampling) and resampling.unit != "row":
-        units = counted(round(resampling.effective_units), f"independent {resampling.unit}")
-        sentences.append(f"The positives amount to {units}.")
-    return " ".join(sentences)
+    if verdict.detectable_lift is None:
+        return ""
+    return f"The smallest detectable lift is about {points(verdict.detectable_lift)} points."
 
 
 def looks(verdict: Verdict) -> str:
@@ -179,26 +169,18 @@ def looks(verdict: Verdict) -> str:
         text = f"Look {used.number:,} of {used.planned:,} planned on these test rows."
     else:
         text = f"Test rows used {'once' if used.number == 1 else f'{used.number:,} times'}."
-    return f"{text} Chance of a false ADOPT: up to {level(used.false_adoption)}."
-
-
-def fixed_models(verdict: Verdict) -> str:
-    """Which arms were judged without regard to the luck of their seeds."""
-    if not verdict.fixed_models:
-        return ""
-    return (
-        f"{', '.join(verdict.fixed_models)}: judged as scored. Retraining may give another result."
-    )
+    risk = level(used.false_adoption)
+    return f"{text} A model no better than the margin is adopted at most about {risk} of the time."
 
 
 def label_bias(verdict: Verdict) -> str:
-    """The caveat that applies when a baseline is the model in use."""
-    baselines = {verdict.baseline, *(each.baseline for each in verdict.comparisons)}
-    if not verdict.lift or not (live := [name for name in _LIVE_MODELS if name in baselines]):
+    """The caveat that applies when a baseline is the model in use, as in `compare` it may be."""
+    live = [each.baseline for each in verdict.comparisons if each.baseline in (INCUMBENT, BASELINE)]
+    if not live:
         return ""
     return (
-        f"If the labels come mostly from the {live[0]}'s alerts, they favour it: positives that "
-        "only the challenger finds were never reviewed."
+        f"If they come mostly from the {live[0]}'s alerts, they favour it: positives that only "
+        "the challenger finds were never reviewed."
     )
 
 

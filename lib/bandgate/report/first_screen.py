@@ -13,7 +13,6 @@ _RESULTS = {
     "Other baselines": facts.other_baselines,
     "Shipped model": facts.shipped,
     "Value caught": facts.value,
-    "To settle it": facts.settle,
     "Consistency": facts.consistency,
     "Segments": facts.segments,
     "Overlap": facts.overlap,
@@ -25,7 +24,6 @@ _TERMS = {
     "Tested on": facts.test_rows,
     "Sensitivity": facts.power,
     "Looks": facts.looks,
-    "Fixed models": facts.fixed_models,
     "Labels": facts.label_bias,
     "Record": facts.run,
 }
@@ -115,7 +113,8 @@ def _headline(verdict: Verdict) -> str:
 
 def _arm_rows(verdict: Verdict, columns: tuple[str, ...]) -> tuple[ArmRow, ...]:
     def cells(result: ArmResult | ShippedResult) -> tuple[str, ...]:
-        return tuple(write(getattr(result, field)) for field, write in map(_COLUMNS.get, columns))
+        shown = (_COLUMNS[heading] for heading in columns)
+        return tuple(write(getattr(result, field)) for field, write in shown)
 
     rows = []
     for name in sorted(

@@ -3,7 +3,8 @@
 import math
 import re
 
-from bandgate.judge.results import Estimate, Range
+from bandgate.judge.results import Estimate
+from bandgate.judge.wording import signed_points
 
 MISSING = "n/a"
 
@@ -34,7 +35,9 @@ def level(chance: float) -> str:
 
 def points(lift: float | None) -> str:
     """A difference of shares in signed percentage points: 0.05 as `+5.0`."""
-    return MISSING if lift is None or not math.isfinite(lift) else f"{100 * lift:+z.1f}"
+    if lift is None or not math.isfinite(lift):
+        return MISSING
+    return signed_points(lift).removesuffix(" points")
 
 
 def margin(size: float) -> str:
@@ -66,12 +69,7 @@ def counted(number: float, noun: str) -> str:
     return f"{count(number)} {noun if count(number) == '1' else plural}"
 
 
-def between(amounts: Range) -> str:
-    """`370 to 670`, or `at least 370` when no amount is sure to be enough."""
-    if amounts.high is None:
-        return f"at least {amounts.low:,}"
-    return (
-        f"{amounts.low:,}"
-        if amounts.low == amounts.high
-        else f"{amounts.low:,} to {amounts.high:,}"
-    )
+def words(key: str) -> str:
+    """A snake_case key as a label: `data_sha256` as `Data SHA-256`."""
+    spaced = key.replace("_", " ").replace("sha256", "SHA-256")
+    return spaced[:1].upper() + spaced[1:]

@@ -1,12 +1,66 @@
-"""A verdict as one offline page."""
+"""A verdict as one offline page: no scripts, no requests, and the same bytes every time."""
 
-from jinja2 import Template
+import json
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from pydantic import JsonValue
 
 from bandgate.judge.results import Verdict
-from bandgate.report.text import summary
+from bandgate.report import charts, facts, formats, strips, training
+from bandgate.report.first_screen import first_screen, gravest_first, role
+from bandgate.report.pens import pens
 
 
 def render(verdict: Verdict) -> str:
-    """The content of report.html."""
-    page = "<!doctype html><meta charset=utf-8><title>bandgate</title><pre>{{ text }}</pre>"
-    return Template(page, autoescape=True).render(text=summary(verdict))
+    """The content of report.html. Each section leaves itself out where it has nothing to show."""
+    page = _environment().get_template("page.html")
+    return page.render(verdict=verdict, screen=first_screen(verdict), pens=pens(verdict))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bandgate.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        charts=charts,
+        facts=facts,
+        strips=strips,
+        training=training,
+        role=role,
+        gravest_first=gravest_first,
+    )
+    environment.filters.update(
+        percent=formats.percent,
+        points=formats.points,
+        margin=formats.margin,
+        bounds=formats.bounds,
+        interval=formats.interval,
+        count=formats.count,
+        counted=formats.counted,
+        words=formats.words,
+        setting=_setting,
+    )
+    return environment
+
+
+def _printable(value: object) -> object:
+    plain_text = isinstance(value, str) and not isinstance(value, Markup)
+    return formats.printable(str(value)) if plain_text else value
+
+
+def _setting(value: JsonValue) -> str:
+    if value is None:
+        return "none"
+    if isinstance(value, list) and value:
+        return ", ".join(map(_setting, value))
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

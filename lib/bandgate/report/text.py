@@ -19,13 +19,13 @@ _WIDEST_LABEL = 36
 def summary(verdict: Verdict) -> str:
     """The first screen. Its first word is the decision, and it ends without a line break."""
     screen = first_screen(verdict)
-    opening = [f"{verdict.verdict}: {screen.headline}", *verdict.reasons]
     checks = [_check_fact(check) for check in screen.findings]
     if screen.passed:
         checks.append(Fact("Checks passed", ", ".join(screen.passed) + "."))
     label_width = max(len(fact.label) for fact in (*screen.results, *screen.terms, *checks))
     blocks = [
-        "\n".join(_plain(_literal(line)) for line in opening),
+        _plain(_literal(f"{verdict.verdict}: {screen.headline}")),
+        _labelled([Fact("-", reason) for reason in verdict.reasons], label_width=1),
         _arms(screen),
         *(_labelled(facts, label_width) for facts in (screen.results, screen.terms, checks)),
     ]

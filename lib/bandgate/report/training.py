@@ -1,0 +1,59 @@
+"""How the fits went: one chart for each curve that any arm recorded."""
+
+import math
+from collections.abc import Mapping
+
+from matplotlib.axes import Axes
+from pydantic import TypeAdapter
+
+from bandgate.judge.results import Verdict
+from bandgate.learn.record import TrainingRecord
+from bandgate.report.canvas import Chart, drawn, percent_axis, trace
+from bandgate.report.formats import words
+from bandgate.report.pens import Pen, pens
+
+_TITLES = {
+    "validation_coverage": "Coverage on validation rows",
+    "training_coverage": "Coverage on training rows",
+    "band_neg_count": "Negatives in the band",
+}
+
+
+def records(verdict: Verdict) -> dict[str, TrainingRecord]:
+    """The record of each arm that kept one."""
+    read = TypeAdapter(TrainingRecord).validate_python
+    kept = {name: read(arm.training) for name, arm in verdict.arms.items() if arm.training}
+    return {name: record for name, record in kept.items() if record.steps}
+
+
+def curves(verdict: Verdict) -> list[Chart]:
+    """The arms side by side, each from the start to the end of its own training."""
+    by_curve: dict[str, dict[str, TrainingRecord]] = {}
+    for arm, record in records(verdict).items():
+        for curve, values in record.curves.items():
+            if any(value is not None for value in values):
+                by_curve.setdefault(curve, {})[arm] = record
+    return [_chart(curve, arms, pens(verdict)) for curve, arms in by_curve.items()]
+
+
+def _chart(curve: str, arms: Mapping[str, TrainingRecord], pen: Mapping[str, Pen]) -> Chart:
+    def draw(axes: Axes) -> None:
+        for arm, record in arms.items():
+            progress = [step / max(record.steps[-1], 1) for step in record.steps]
+            values = [math.nan if value is None else value for value in record.curves[curve]]
+            trace(axes, progress, values, pen[arm])
+            kept = record.steps.index(record.best_step)
+            axes.plot(progress[kept], values[kept], "o", color=pen[arm].colour, ms=6, clip_on=False)
+        axes.set_xlim(0, 1)
+        axes.set_xlabel("Share of the training steps")
+        axes.xaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
+        if curve.endswith("coverage"):
+            percent_axis(axes)
+        else:
+            axes.set_ylim(
+                bottom=min(0, axes.dataLim.ymin), top=1.1 * max(axes.dataLim.ymax, 0) or 1
+            )
+            axes.yaxis.set_major_formatter(lambda value, _: f"{value:,g}")
+
+    title = _TITLES.get(curve, words(curve))
+    return Chart(title, drawn(title, draw), {arm: pen[arm] for arm in arms})
