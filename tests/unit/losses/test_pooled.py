@@ -264,3 +264,11 @@ def test_one_heavy_row_in_the_band_makes_a_large_pool_too_small():
     weights[(scores[:, 0] - 99 * targets).argmax()] = 40
     with pytest.warns(LossWarning, match="too small"):
         PAUCAtBudgetLoss(queue_size=0)(scores, targets, sample_weight=weights)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_compiled_training_step_gives_the_same_loss(make):
+    plain, inner = make(), make()
+    compiled = torch.compile(lambda scores, targets: inner(2 * scores, targets), backend="eager")
+    for scores, targets in (rows(0), rows(1)):
+        assert compiled(scores, targets) == plain(2 * scores, targets)

@@ -6,6 +6,7 @@ import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 from torch.testing import assert_close
 
+from bandgate.errors import BandgateError
 from bandgate.learn.losses.schedule import annealed, blend_weight
 from bandgate.learn.losses.surrogates import pairwise, smooth_ap, trapezoid
 
@@ -71,6 +72,12 @@ def test_the_backward_pass_keeps_scores_and_not_pairs(surrogate):
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         surrogate(normal(1000, 0), normal(1000, 1), 0.1).backward()
     assert 0 < sum(kept) < 20_000
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(0, 3), (3, 0)])
+def test_an_empty_side_is_refused_rather_than_scored_as_zero(rows, columns):
+    with pytest.raises(BandgateError, match="at least one on each side"):
+        pairwise(torch.zeros(rows), torch.zeros(columns), 0.1)
 
 
 def test_autocast_does_not_lower_the_precision():

@@ -52,7 +52,7 @@ class Side:
             return len(self)
         tail = self.weights[self.scores >= edge]
         tail = tail / tail.max()
-        return float(tail.sum().square() / tail.square().sum()) / rate
+        return min(len(self), float(tail.sum().square() / tail.square().sum()) / rate)
 
 
 @dataclass(frozen=True, slots=True)

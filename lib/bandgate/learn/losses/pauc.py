@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bandgate.errors import BandgateError
 from bandgate.learn.losses.band import QUARTILES, tail_quantiles
+from bandgate.learn.losses.compiling import uncompiled
 from bandgate.learn.losses.contest import Contest, Side
 from bandgate.learn.losses.diagnostics import BandTerm, Diagnostics
 from bandgate.learn.losses.pooled import IGNORE_INDEX, QUEUE_SIZE, PooledLoss, Reduction
@@ -69,6 +70,7 @@ class PAUCAtBudgetLoss(PooledLoss):
         self.tau_scale = tau_scale
         self.pos_numerator = pos_numerator
 
+    @uncompiled
     def forward(
         self,
         logits: Tensor,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from bandgate.checks import Check
 from bandgate.learn.losses.batch import read_batch
+from bandgate.learn.losses.compiling import uncompiled
 from bandgate.learn.losses.contest import Contest, Term
 from bandgate.learn.losses.gathering import gathered, several_ranks
 from bandgate.learn.losses.health import Health
@@ -79,6 +80,7 @@ class PooledLoss(nn.Module, ABC):
         """Forget the queued rows."""
         self._queue.clear()
 
+    @uncompiled
     def forward(
         self,
         logits: Tensor,

@@ -1,8 +1,8 @@
 """Smooth stand-ins for the share of positives that a ranking misses. All are stateless.
 
-Scores are one-dimensional, no set is empty, and `width`, the sigmoid's width in units of score,
-is a positive constant. Half-precision scores are compared in float32. Memory grows with the
-number of scores, not of pairs, and the price is that there is no second derivative.
+Scores are one-dimensional, and `width`, the sigmoid's width in units of score, is a positive
+constant. Half-precision scores are compared in float32. Memory grows with the number of scores,
+not of pairs, and the price is that there is no second derivative.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from bandgate.errors import BandgateError
 from bandgate.learn.losses.band import widened
 
 # Half a megabyte of float32, so that a block's several passes stay in the processor's cache.
@@ -97,6 +98,11 @@ def _weights(scores: Tensor, weights: Tensor | None) -> Tensor:
 
 
 def _weight_above(scores: Tensor, rivals: Tensor, weights: Tensor, width: Tensor | float) -> Tensor:
+    if not (len(scores) and len(rivals)):
+        raise BandgateError(
+            f"{len(scores):,} scores cannot be ranked against {len(rivals):,}. Give at least one "
+            "on each side, or count the step as one without signal."
+        )
     # An infinite width would turn a margin that overflows into NaN.
     width = min(float(width), torch.finfo(weights.dtype).max)
     return _WeightAbove.apply(widened(scores), widened(rivals), weights, width)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from bandgate.errors import BandgateError
+from bandgate.learn.losses.compiling import uncompiled
 from bandgate.learn.losses.health import LossWarning
 from bandgate.learn.losses.schedule import annealed, blend_weight
 from bandgate.learn.losses.settings import require_count, require_positive, require_share
@@ -99,6 +100,7 @@ class LossWarmupWrapper(nn.Module):
         self._step = global_step
         self._begin_step()
 
+    @uncompiled
     def forward(self, logits: Tensor, targets: Tensor, **options: Any) -> Any:
         """The current blend, in the shape that the main loss returns; in the warm-up, a tensor.
 
