@@ -8,6 +8,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from bandgate.errors import BandgateError
+
 Scorer = Callable[[NDArray[np.float32]], NDArray[np.floating]]
 """Encoded rows to one score each; higher is more likely positive."""
 
@@ -47,3 +49,13 @@ class Learner(Protocol):
 
     def load(self, directory: Path) -> Scorer:
         """The model that `fit` wrote."""
+
+
+def require_both_classes(train: Sample) -> None:
+    """Refuse training rows from which no ranking can be learnt."""
+    positives = int(np.count_nonzero(train.labels))
+    if positives in (0, len(train.labels)):
+        raise BandgateError(
+            f"The training rows hold one class only: {positives:,} of {len(train.labels):,} are "
+            "positive. Give rows of both classes."
+        )

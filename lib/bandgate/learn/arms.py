@@ -1,0 +1,136 @@
+"""From a study's arms to learners. Nothing here imports torch or LightGBM until an arm needs it."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+
+from bandgate.errors import BandgateError, suggest
+from bandgate.learn import plugins
+from bandgate.learn.contract import Learner, Scorer
+from bandgate.learn.plugins import Keywords
+from bandgate.learn.recipe import Recipe
+from bandgate.learn.search import Space, declared_space, draw_trials
+from bandgate.study import Arm
+
+LOSSES = {
+    "cross-entropy": "bandgate.learn.objectives:cross_entropy",
+    "pauc": "bandgate.learn.objectives:pauc",
+    "pairwise-pauc": "bandgate.learn.objectives:pairwise_pauc",
+    "trapezoid-pauc": "bandgate.learn.objectives:trapezoid_pauc",
+    "hard-negatives": "bandgate.learn.objectives:hard_negatives",
+    "smooth-ap": "bandgate.learn.objectives:smooth_ap",
+    "recall-at-quantile": "bandgate.learn.objectives:recall_at_quantile",
+}
+LEARNERS = {"lightgbm": "bandgate.learn.trees:TreeLearner"}
+
+_WARM_UP_STEPS = 100
+
+
+def check_arm(name: str, arm: Arm) -> None:
+    """Refuse an arm whose code cannot be found, or would not take the settings to be tried."""
+    try:
+        defaults = trials(arm, 1, seed=0)[0]
+        build(arm, defaults)
+        for key, choices in _space(arm).items():
+            for choice in choices[1:]:
+                build(arm, {**defaults, key: choice})
+    except BandgateError as error:
+        raise BandgateError(f"arms.{name}: {error}") from error
+
+
+def trials(arm: Arm, count: int, seed: int) -> list[dict[str, JsonValue]]:
+    """The `count` settings that the search tries, the defaults first. Each includes `with`."""
+    return draw_trials(_space(arm), count, seed)
+
+
+def build(arm: Arm, settings: Mapping[str, JsonValue]) -> Learner:
+    """The arm's learner, with the settings of one of its trials."""
+    target = plugins.resolve(_path(arm))
+    given = {**settings, **arm.options}
+    return _with_loss(target, given) if arm.loss is not None else _own_learner(target, given)
+
+
+def load(arm: Arm, settings: Mapping[str, JsonValue], directory: Path) -> Scorer:
+    """A fitted model. A network loads without the module of the loss that trained it."""
+    learner = warm_up_learner() if arm.loss is not None else build(arm, settings)
+    return learner.load(directory)
+
+
+def warm_up_learner() -> Learner:
+    """A short cross-entropy fit, whose scores show how steady the budget's threshold is."""
+    return build(Arm(loss="cross-entropy"), {"steps": _WARM_UP_STEPS})
+
+
+def source_files(arm: Arm) -> list[Path]:
+    """The user's source files on which the arm's fits depend. A built-in arm has none."""
+    path = _path(arm)
+    return [] if path.startswith("bandgate.") else plugins.source_files(path)
+
+
+def _path(arm: Arm) -> str:
+    name = arm.loss if arm.loss is not None else str(arm.learner)
+    kind, known = ("loss", LOSSES) if arm.loss is not None else ("learner", LEARNERS)
+    if name in known or ":" in name:
+        return known.get(name, name)
+    if name in LOSSES | LEARNERS:
+        other = "loss" if name in LOSSES else "learner"
+        raise BandgateError(f"{name} is a {other}, not a {kind}. Write {{{other}: {name}}}.")
+    raise BandgateError(
+        f"there is no {kind} {name!r}. {suggest(name, known)} "
+        "Your own is named as module:attribute."
+    )
+
+
+def _space(arm: Arm) -> Space:
+    """The network's choices, then the loss's or learner's own, then what `with` fixes."""
+    target = plugins.resolve(_path(arm))
+    shared = {}
+    if arm.loss is not None:
+        own = _loss_keywords(target).named
+        shared = {key: each for key, each in declared_space(Recipe).items() if key not in own}
+    fixed = {key: [value] for key, value in arm.options.items()}
+    return {**shared, **declared_space(target), **fixed}
+
+
+def _loss_keywords(loss: Callable[..., Any]) -> Keywords:
+    try:
+        if not isinstance(loss, type):
+            return Keywords(loss, leading=2)
+    except (TypeError, ValueError):
+        pass
+    raise BandgateError(
+        "a loss is a function that takes `scores` and `batch`, then its settings by name. "
+        "Write it as `def loss(scores, batch, *, gamma=2)`."
+    )
+
+
+def _with_loss(loss: Callable[..., Any], given: Mapping[str, JsonValue]) -> Learner:
+    """A setting goes to the loss if the loss names it, and otherwise to the recipe."""
+    from bandgate.learn.neural import NeuralLearner
+
+    of_loss, of_recipe = _loss_keywords(loss), Keywords(Recipe)
+    for key in given:
+        if key not in (known := of_recipe.named | of_loss.named) and not of_loss.takes_any:
+            raise BandgateError(f"there is no setting {key!r}. {suggest(key, known)}")
+    shared = given.keys() & (of_recipe.named.keys() - of_loss.named.keys())
+    recipe = Recipe(**of_recipe.checked({key: given[key] for key in shared}))
+    own = of_loss.checked({key: value for key, value in given.items() if key not in shared})
+    return NeuralLearner(partial(loss, **own) if own else loss, recipe)
+
+
+def _own_learner(factory: Callable[..., Any], given: Mapping[str, JsonValue]) -> Learner:
+    keywords = Keywords(factory).checked(given)
+    try:
+        learner = factory(**keywords)
+    except (TypeError, ValueError) as error:
+        raise BandgateError(f"the learner refused its settings: {error}") from error
+    for method in ("fit", "load"):
+        if not callable(getattr(learner, method, None)):
+            raise BandgateError(
+                f"{type(learner).__name__} has no method `{method}`. A learner needs "
+                "`fit(data, *, seed, out)` and `load(directory)`."
+            )
+    return learner

@@ -1,0 +1,82 @@
+"""Watching a fit on held-out rows, and choosing the checkpoint to keep."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandgate.learn.contract import TrainingData
+from bandgate.learn.ranks import as_budget, false_positive_rates
+from bandgate.learn.record import FitFailed
+from bandgate.learn.thinning import thinned
+from bandgate.metrics import coverage
+
+_MOST_POSITIVES = 5_000
+_NEGATIVES_IN_BUDGET = 150
+_FEWEST_NEGATIVES, _MOST_NEGATIVES = 10_000, 300_000
+
+
+class Checkpoints:
+    """Judges a model's successive states on a sample of the validation rows.
+
+    Coverage is a count of a few positives, and its highest value is mostly luck. So each positive
+    earns a smooth credit, `1 / (1 + false-positive rate above it / budget)`, and states are
+    compared positive by positive. Without validation rows of both classes the training rows
+    stand in, which shows a collapse but not overfitting.
+    """
+
+    def __init__(self, data: TrainingData, rng: np.random.Generator) -> None:
+        sample, self.curve_name = data.train, "training_coverage"
+        if data.validation and data.validation.labels.any() and not data.validation.labels.all():
+            sample, self.curve_name = data.validation, "validation_coverage"
+        negatives = math.ceil(_NEGATIVES_IN_BUDGET / data.budget)
+        negatives = min(max(negatives, _FEWEST_NEGATIVES), _MOST_NEGATIVES)
+        self.sample = thinned(sample, _MOST_POSITIVES, negatives, rng)
+        self.steps: list[int] = []
+        self.coverages: list[float | None] = []
+        self._budget = data.budget
+        weights = self.sample.weights
+        self._weights = np.ones(len(self.sample.labels)) if weights is None else weights
+        self._shares = self._weights[self.sample.labels] / self._weights[self.sample.labels].sum()
+        self._credits: list[NDArray[np.float64]] = []
+        self._tied: list[float] = []
+
+    def observe(self, step: int, scores: NDArray[np.floating]) -> None:
+        """Note the scores that the model gives to `sample` after `step`."""
+        if not np.isfinite(scores).all():
+            raise FitFailed(f"The scores were no longer finite after step {step}.")
+        labels, weights = self.sample.labels, self._weights
+        negatives = scores[~labels]
+        rates = false_positive_rates(scores[labels], negatives, weights[~labels])
+        self._credits.append(1 / (1 + rates / self._budget))
+        self._tied.append(float(np.mean(negatives == scores.max())))
+        budget = as_budget(self._budget)
+        self.coverages.append(coverage(labels, scores, budget, weights=self.sample.weights))
+        self.steps.append(step)
+
+    def best(self) -> int:
+        """The position of the checkpoint with the most credit."""
+        return int(np.argmax([self._shares @ credits for credits in self._credits]))
+
+    def kept(self) -> int:
+        """The position of the latest checkpoint within one standard error of the best."""
+        return max(at for at in range(len(self.steps)) if not self._trails(at, errors=1))
+
+    def collapsed(self) -> bool:
+        """Whether the last checkpoint has, beyond doubt, lost a third of the best one's credit."""
+        last, best = (self._shares @ self._credits[at] for at in (-1, self.best()))
+        return bool(last < best * 2 / 3) and self._trails(-1, errors=3)
+
+    def problems(self, at: int) -> list[str]:
+        """A sentence if that checkpoint's scores cannot fill a budget."""
+        if self._tied[at] <= 0.5:
+            return []
+        return [
+            f"The scores are degenerate: {self._tied[at]:.0%} of the negatives tie for the top. "
+            "Add features that vary, or loosen the regularisation."
+        ]
+
+    def _trails(self, at: int, *, errors: float) -> bool:
+        shares, gaps = self._shares, self._credits[self.best()] - self._credits[at]
+        gap = shares @ gaps
+        return bool(gap > errors * np.linalg.norm(shares * (gaps - gap)))

@@ -1,0 +1,182 @@
+"""What contests the top of a ranking, and so which loss stands a chance of improving it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from bandgate.learn.losses.band import score_scale
+from bandgate.learn.losses.surrogates import pairwise
+from bandgate.learn.network import one_thread
+from bandgate.learn.ranks import as_budget, false_positive_rates
+from bandgate.learn.recipe import Recipe
+from bandgate.metrics import Floats, binary_labels, coverage, finite_numbers, row_weights
+
+Regime = Literal["hard negatives", "hard positives", "separable", "unknown"]
+
+_FEWEST_POSITIVES = 10
+_SEPARABLE_FROM = 0.9
+_REACH_IN_BUDGETS, _SHORTEST_REACH = 5, 0.02
+_BAND_ROWS_COMPARED = 1024
+_CHANCE_ERRORS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Tier:
+    """A stretch of the ranking, down to the false-positive rate `until`.
+
+    `negatives` and `positives` are the shares of each class that lie in it. The other fields are
+    its shares of the gradient on each class, under class-weighted cross-entropy and under the
+    pairwise band loss.
+    """
+
+    name: str
+    until: float
+    negatives: float
+    positives: float
+    ce_negatives: float
+    ce_positives: float
+    band_negatives: float
+    band_positives: float
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    """A rule of thumb about one model's scores. It informs the reader and gates nothing.
+
+    `cap` is the most that the budget can cover. `within_reach` is the share of the shortfall from
+    it that lies just under the cut. `surrogate` is None where no band loss is expected to help.
+    Without rows of both classes, `coverage` and `within_reach` are None and `tiers` is empty.
+    """
+
+    regime: Regime
+    surrogate: Literal["pairwise", "trapezoid"] | None
+    summary: str
+    coverage: float | None = None
+    cap: float | None = None
+    within_reach: float | None = None
+    tiers: tuple[Tier, ...] = ()
+
+
+def diagnose(
+    labels: ArrayLike, scores: ArrayLike, budget_share: float, weights: ArrayLike | None = None
+) -> Diagnosis:
+    """Say what keeps positives out of the top `budget_share` of `scores`.
+
+    The regime depends on ranks alone. The top is separable if coverage is at 90% of its cap.
+    Otherwise hard negatives contest it if at least half of the shortfall is within reach, which is
+    five budgets of negatives or 2% of them, and hard positives if more lies deeper than that.
+    """
+    positive = binary_labels(labels)
+    values = finite_numbers(scores, "scores", len(positive)).astype(np.float64)
+    sizes = np.ones(len(positive)) if weights is None else row_weights(weights, len(positive))
+    if min(count := int(positive.sum()), int((~positive).sum())) < _FEWEST_POSITIVES:
+        return Diagnosis(
+            "unknown",
+            None,
+            f"{count:,} positives in {len(positive):,} rows cannot show what contests the top. "
+            f"That takes at least {_FEWEST_POSITIVES} rows of each class.",
+        )
+    reach = min(max(_REACH_IN_BUDGETS * budget_share, _SHORTEST_REACH), (1 + budget_share) / 2)
+    tiers = _tiers(positive, values, sizes, (budget_share, reach, 1.0))
+    cap = min(1.0, budget_share / float(np.average(positive, weights=sizes)))
+    caught = coverage(positive, values, as_budget(budget_share), weights=sizes)
+    reachable = min(cap, tiers[0].positives + tiers[1].positives) - caught
+    within = float(np.clip(reachable / (cap - caught), 0, 1)) if cap > caught else 1.0
+    found = f"The budget catches {caught:.0%} of the positives, of a possible {cap:.0%}"
+    if caught >= _SEPARABLE_FROM * cap:
+        advice: _Advice = _separable(found)
+    elif not _beats_chance(positive, values, sizes):
+        advice = "unknown", None, f"{found}, and the scores rank no better than chance."
+    else:
+        advice = _contested(found, within, reach)
+    return Diagnosis(*advice, caught, cap, within, tiers)
+
+
+_Advice = tuple[Regime, Literal["pairwise", "trapezoid"] | None, str]
+
+
+def _separable(found: str) -> _Advice:
+    return "separable", None, f"{found}, so the top is separable and no loss has much to gain."
+
+
+def _contested(found: str, within: float, reach: float) -> _Advice:
+    if within >= 0.5:
+        return (
+            "hard negatives",
+            "pairwise",
+            f"{found}, and {within:.0%} of the shortfall lies behind only the top {reach:.1%} of "
+            "the negatives, so hard negatives contest the top and the pairwise surrogate, which "
+            "pushes them down, suits it.",
+        )
+    return (
+        "hard positives",
+        "trapezoid",
+        f"{found}, and {1 - within:.0%} of the shortfall lies below the top {reach:.1%} of the "
+        "negatives, so hard positives are the trouble: the trapezoid surrogate, which lifts "
+        "them, suits it, but better features may matter more.",
+    )
+
+
+def _beats_chance(positive: NDArray[np.bool_], scores: Floats, sizes: Floats) -> bool:
+    """Whether the AUC is three standard errors above a half."""
+    variance = sum((own**2).sum() / own.sum() ** 2 for own in (sizes[positive], sizes[~positive]))
+    lead = roc_auc_score(positive, scores, sample_weight=sizes) - 0.5
+    return bool(lead > _CHANCE_ERRORS * np.sqrt(variance / 12))
+
+
+def _tiers(
+    positive: NDArray[np.bool_], scores: Floats, sizes: Floats, bounds: tuple[float, float, float]
+) -> tuple[Tier, ...]:
+    rates = false_positive_rates(scores, scores[~positive], sizes[~positive])
+    tier = np.searchsorted(bounds[:2], rates)
+    in_band = ~positive & (rates <= max(bounds[0], rates[~positive].min()))
+    shares = np.where(positive, sizes / sizes[positive].sum(), sizes / sizes[~positive].sum())
+    logits = _logits(positive, scores, shares)
+    masses = (
+        shares,
+        shares * expit(np.where(positive, -logits, logits)),
+        _band_gradient(positive, in_band, logits, shares),
+    )
+    columns = [
+        np.bincount(tier[side], mass[side], minlength=len(bounds)) / (mass[side].sum() or 1)
+        for mass in masses
+        for side in (~positive, positive)
+    ]
+    names = ("in the band", "within reach", "deeper")
+    rows = zip(names, bounds, np.transpose(columns).tolist(), strict=True)
+    return tuple(Tier(name, float(until), *row) for name, until, row in rows)
+
+
+def _logits(positive: NDArray[np.bool_], scores: Floats, shares: Floats) -> Floats:
+    """The scores, shifted and scaled to where class-weighted cross-entropy would leave them."""
+    if scores.min() >= 0 and scores.max() <= 1:
+        scores = logit(scores.clip(1e-12, 1 - 1e-12))
+    standard = ((scores - scores.mean()) / (scores.std() or 1))[:, None]
+    fitted = LogisticRegression(C=1e4).fit(standard, positive, sample_weight=shares)
+    return abs(fitted.coef_.item()) * standard[:, 0] + fitted.intercept_.item()
+
+
+def _band_gradient(
+    positive: NDArray[np.bool_], in_band: NDArray[np.bool_], logits: Floats, shares: Floats
+) -> Floats:
+    """The size of the pairwise loss's gradient on each row, at the last step's temperature."""
+    band = np.flatnonzero(in_band)
+    band = band[np.argsort(logits[band])][:: 1 + len(band) // _BAND_ROWS_COMPARED]
+    values, weights = torch.tensor(logits, requires_grad=True), torch.from_numpy(shares)
+    with one_thread(), torch.enable_grad():
+        scale = score_scale(values[~positive], weights[~positive]).item() or 1
+        pairwise(
+            values[positive],
+            values[band],
+            Recipe().temperature * scale,
+            positive_weights=weights[positive],
+            band_weights=weights[band],
+        ).backward()
+    assert values.grad is not None
+    return values.grad.abs().numpy()

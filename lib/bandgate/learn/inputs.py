@@ -1,0 +1,109 @@
+"""What the network sees of a row: its numbers made roughly normal, and its levels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+_KNOTS = 256
+_FURTHEST = 6.0
+_LINEAR_SPREADS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Numbers:
+    """A rising curve for each numeric column. A gap becomes 0, the mean.
+
+    A curve averages the normal scores of the ranks, which no outlier can disturb, with a softly
+    compressed value, which keeps the distances that ranks lose. It is tabulated at even steps of
+    `asinh((value - centre) / spread)`, so applying it needs no search, and it is flat beyond the
+    values that it was fitted on.
+    """
+
+    columns: NDArray[np.int64]
+    centres: NDArray[np.float32]
+    spreads: NDArray[np.float32]
+    starts: NDArray[np.float32]
+    strides: NDArray[np.float32]
+    curves: NDArray[np.float32]
+
+    @classmethod
+    def fit(cls, features: NDArray[np.float32], categories: tuple[int, ...]) -> "Numbers":
+        """Curves for the numeric columns that vary."""
+        finite = {
+            at: features[np.isfinite(features[:, at]), at].astype(np.float64)
+            for at, codes in enumerate(categories)
+            if not codes
+        }
+        columns = [at for at, values in finite.items() if len(values) and np.ptp(values) > 0]
+        fitted = np.array([_fit_curve(finite[at]) for at in columns]).reshape(-1, 4 + _KNOTS)
+        largest = np.finfo(np.float32).max
+        fitted = fitted.clip(-largest, largest).astype(np.float32)
+        centres, spreads, starts, strides = fitted[:, :4].T.copy()
+        curves = fitted[:, 4:].copy()
+        return cls(np.array(columns, np.int64), centres, spreads, starts, strides, curves)
+
+    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        with np.errstate(over="ignore"):
+            places = np.arcsinh((features.take(self.columns, axis=1) - self.centres) / self.spreads)
+        places -= self.starts
+        places /= self.strides
+        gaps = np.isnan(places)
+        places[gaps] = 0
+        places.clip(0, _KNOTS - 1, out=places)
+        whole = np.floor(places).clip(max=_KNOTS - 2)
+        knots = whole.astype(np.intp) + np.arange(len(self.columns)) * _KNOTS
+        values, after = self.curves.take(knots), self.curves.ravel()[1:].take(knots)
+        values += (places - whole) * (after - values)
+        values[gaps] = 0
+        return values
+
+
+def _fit_curve(column: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The centre, the spread, the first knot, the stride between knots, then the curve."""
+    values, counts = np.unique(column, return_counts=True)
+    midranks = (np.cumsum(counts) - counts / 2) / len(column)
+    centre = values[np.abs(midranks - 0.5).argmin()]
+    spread = np.median(np.abs(column[column != centre] - centre))
+    spreads = (values - centre) / spread
+    softened = np.arcsinh(spreads / _LINEAR_SPREADS)
+    blend = _standard(_standard(ndtri(midranks), counts) + _standard(softened, counts), counts)
+    places = np.arcsinh(spreads)
+    knots, stride = np.linspace(places[0], places[-1], _KNOTS, retstep=True)
+    curve = np.interp(knots, places, blend.clip(-_FURTHEST, _FURTHEST))
+    return np.concatenate([[centre, spread, knots[0], stride], curve])
+
+
+def _standard(values: NDArray[np.float64], counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    centred = values - (values * counts).sum() / counts.sum()
+    return centred / np.sqrt((centred**2 * counts).sum() / counts.sum())
+
+
+@dataclass(frozen=True, slots=True)
+class Levels:
+    """Numbers the levels of all categories in one sequence, for a one-hot input.
+
+    A category has a level for each code and one for a gap. A numeric column with gaps has two:
+    present, and not. `sizes` counts them for each column.
+    """
+
+    columns: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+
+    @classmethod
+    def fit(cls, features: NDArray[np.float32], categories: tuple[int, ...]) -> "Levels":
+        """Levels for the categories, and for the numeric columns that have gaps."""
+        codes = np.array(categories, np.int64)
+        columns = np.flatnonzero((codes > 0) | np.isnan(features).any(axis=0))
+        return cls(columns, np.maximum(codes[columns], 1) + 1)
+
+    @property
+    def count(self) -> int:
+        """How many levels all columns have together."""
+        return int(self.sizes.sum())
+
+    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.int32]:
+        codes, sizes = features.take(self.columns, axis=1), self.sizes.astype(np.float32)
+        levels = np.where(np.isnan(codes), sizes - 1, codes.clip(0, sizes - 2)).astype(np.int32)
+        return levels + (np.cumsum(self.sizes) - self.sizes).astype(np.int32)

@@ -1,0 +1,117 @@
+"""The built-in losses of an arm. A user's own has the same form: `f(scores, batch, **with)`."""
+
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, JsonValue
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from bandgate.learn.losses import surrogates
+from bandgate.learn.losses.band import tail_quantile
+from bandgate.learn.minibatch import Batch
+from bandgate.learn.search import searching
+
+Numerator = Literal["live", "pool"]
+Surrogate = Literal["pairwise", "trapezoid"]
+Skipped = Annotated[float, Field(ge=0, lt=1)]
+
+# Alone, or from the first step, a loss that sees only the top can lose the rest of the ranking.
+_BESIDE_CROSS_ENTROPY: dict[str, list[JsonValue]] = {
+    "warmup": [0.3],
+    "loss_weight": [0.5, 0.2, 0.8],
+}
+
+
+def balanced_log_loss(positives: Tensor, negatives: Tensor) -> Tensor:
+    """The log loss of logits, with equal total weight on each class."""
+    return (softplus(-positives).mean() + softplus(negatives).mean()) / 2
+
+
+def cross_entropy(scores: Tensor, batch: Batch) -> Tensor:
+    """Class-weighted cross-entropy: the baseline, and every other loss's warm-up."""
+    return balanced_log_loss(scores[batch.positive], scores[~batch.positive])
+
+
+@searching(**_BESIDE_CROSS_ENTROPY)
+def hard_negatives(scores: Tensor, batch: Batch) -> Tensor:
+    """Cross-entropy between the positives and the band's negatives alone."""
+    return balanced_log_loss(scores[batch.positive], batch.band)
+
+
+@searching(**_BESIDE_CROSS_ENTROPY)
+def pairwise_pauc(
+    scores: Tensor, batch: Batch, *, pos_numerator: Numerator = "live", skip: Skipped = 0.0
+) -> Tensor:
+    """The soft chance that a negative of the band outranks a positive.
+
+    `skip` leaves out that share of the band from its top, so that `alpha = skip * beta`.
+    """
+    return surrogates.pairwise(
+        _positives(scores, batch, pos_numerator), _below_alpha(batch, skip), batch.width
+    )
+
+
+@searching(**_BESIDE_CROSS_ENTROPY)
+def trapezoid_pauc(
+    scores: Tensor, batch: Batch, *, pos_numerator: Numerator = "live", skip: Skipped = 0.0
+) -> Tensor:
+    """The soft share of positives under the band's two edges. It only lifts the positives."""
+    edges = _below_alpha(batch, skip)[[0, -1]]
+    return surrogates.trapezoid(_positives(scores, batch, pos_numerator), edges, batch.width)
+
+
+@searching(
+    **_BESIDE_CROSS_ENTROPY, surrogate=["pairwise", "trapezoid"], pos_numerator=["live", "pool"]
+)
+def pauc(
+    scores: Tensor,
+    batch: Batch,
+    *,
+    surrogate: Surrogate = "pairwise",
+    pos_numerator: Numerator = "live",
+    skip: Skipped = 0.0,
+) -> Tensor:
+    """The band loss, with its surrogate and numerator left to the search."""
+    loss = pairwise_pauc if surrogate == "pairwise" else trapezoid_pauc
+    return loss(scores, batch, pos_numerator=pos_numerator, skip=skip)
+
+
+@searching(**_BESIDE_CROSS_ENTROPY)
+def smooth_ap(scores: Tensor, batch: Batch) -> Tensor:
+    """One minus smooth average precision, at the training rows' own prevalence."""
+    positives = scores[batch.positive]
+    negatives, shares = _all_negatives(scores, batch)
+    # With the step's positives counting one each, the negatives must count this many in all.
+    total = len(positives) * (1 - batch.prevalence) / batch.prevalence
+    return surrogates.smooth_ap(positives, negatives, batch.width, negative_weights=shares * total)
+
+
+@searching(**_BESIDE_CROSS_ENTROPY)
+def recall_at_quantile(scores: Tensor, batch: Batch) -> Tensor:
+    """The soft share of positives under the budget's threshold. It only lifts the positives."""
+    positives = scores[batch.positive]
+    negatives, shares = _all_negatives(scores, batch)
+    own = torch.full_like(positives, batch.prevalence / len(positives))
+    weights = torch.cat([own, shares * (1 - batch.prevalence)])
+    threshold = tail_quantile(torch.cat([positives, negatives]), batch.budget, weights)
+    return surrogates.trapezoid(positives, threshold[None], batch.width)
+
+
+def _positives(scores: Tensor, batch: Batch, numerator: Numerator) -> Tensor:
+    live = scores[batch.positive]
+    return live if numerator == "live" else torch.cat([batch.queued, live])
+
+
+def _below_alpha(batch: Batch, skip: float) -> Tensor:
+    return batch.band[int(skip * len(batch.band)) :]
+
+
+def _all_negatives(scores: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The band and the random negatives under it, with the share that each stands for."""
+    rest = scores[~batch.positive & (scores <= batch.band[-1])]
+    shares = [
+        torch.full_like(batch.band, batch.beta / len(batch.band)),
+        torch.full_like(rest, (1 - batch.beta) / max(1, len(rest))),
+    ]
+    return torch.cat([batch.band, rest]), torch.cat(shares)

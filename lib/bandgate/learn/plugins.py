@@ -1,0 +1,117 @@
+"""Finding code by `module:attribute`, and checking settings against its signature."""
+
+import importlib
+import inspect
+import re
+import sys
+import sysconfig
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+
+from bandgate.errors import BandgateError, suggest
+
+_PATH = re.compile(r"(?P<module>\w+(?:\.\w+)*):(?P<attribute>\w+(?:\.\w+)*)")
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def resolve(path: str) -> Callable[..., Any]:
+    """Import the function or class that `module:attribute` names."""
+    module, attributes = _import(path)
+    found: Any = module
+    for attribute in attributes:
+        if not hasattr(found, attribute):
+            public = [name for name in dir(found) if not name.startswith("_")]
+            raise BandgateError(f"{path}: there is no {attribute!r}. {suggest(attribute, public)}")
+        found = getattr(found, attribute)
+    if not callable(found):
+        raise BandgateError(f"{path} is a {type(found).__name__}. Name a function or a class.")
+    return found
+
+
+def _import(path: str) -> tuple[ModuleType, list[str]]:
+    if not (form := _PATH.fullmatch(path)) or form["module"].endswith(".py"):
+        raise BandgateError(f"{path!r} is not of the form module:attribute, as in acme.losses:f.")
+    try:
+        return importlib.import_module(form["module"]), form["attribute"].split(".")
+    except ModuleNotFoundError as error:
+        raise BandgateError(
+            f"{path}: Python finds no module {error.name!r}. Install it, or put its folder on "
+            "PYTHONPATH."
+        ) from error
+    except Exception as error:
+        raise BandgateError(
+            f"{path}: importing it raised {type(error).__name__}: {error}. Repair the module."
+        ) from error
+
+
+def source_files(path: str) -> list[Path]:
+    """The named module's file, and those of the uninstalled modules that it draws names from."""
+    root, _ = _import(path)
+    seen, waiting = {root}, [root]
+    while waiting:
+        for value in list(vars(waiting.pop()).values()):
+            module = value if inspect.ismodule(value) else _home(value)
+            if module is not None and module not in seen and _is_local(module):
+                seen.add(module)
+                waiting.append(module)
+    return sorted({Path(file) for module in seen if (file := vars(module).get("__file__"))})
+
+
+def _home(value: object) -> ModuleType | None:
+    name = getattr(value, "__module__", None)
+    return sys.modules.get(name) if isinstance(name, str) else None
+
+
+def _is_local(module: ModuleType) -> bool:
+    file = vars(module).get("__file__")
+    if not file or module.__name__.partition(".")[0] == "bandgate":
+        return False
+    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
+    standard = Path(file).is_relative_to(sysconfig.get_path("stdlib"))
+    return Path(file).is_file() and not installed and not standard
+
+
+class Keywords:
+    """The settings that a callable takes, after its first `leading` positional arguments."""
+
+    def __init__(self, target: Callable[..., Any], *, leading: int = 0) -> None:
+        signature = _signature(target)
+        taken = signature.bind_partial(*[None] * leading).arguments
+        rest = [each for name, each in signature.parameters.items() if name not in taken]
+        self.named = {each.name: each for each in rest if each.kind in _BY_NAME}
+        self.takes_any = any(each.kind is each.VAR_KEYWORD for each in rest)
+
+    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """`given`, with each value converted to its annotated type."""
+        for name in given:
+            if name not in self.named and not self.takes_any:
+                hint = suggest(name, self.named) if self.named else "It takes none."
+                raise BandgateError(f"there is no setting {name!r}. {hint}")
+        for name, parameter in self.named.items():
+            if parameter.default is parameter.empty and name not in given:
+                raise BandgateError(f"{name!r} has no default. Give it under `with`.")
+        return {name: self._converted(name, value) for name, value in given.items()}
+
+    def _converted(self, name: str, value: Any) -> Any:
+        annotation = self.named[name].annotation if name in self.named else Any
+        if annotation is inspect.Parameter.empty or isinstance(annotation, str):
+            return value
+        try:
+            adapter = TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
+            return adapter.validate_python(value)
+        except PydanticUserError:  # a type that pydantic cannot check
+            return value
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"]
+            raise BandgateError(f"{name} cannot be {value!r}. {reason}.") from None
+
+
+def _signature(target: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(target, eval_str=True)
+    except NameError:  # annotations that only a type checker can resolve
+        return inspect.signature(target)

@@ -1,0 +1,157 @@
+"""Which training rows a step sees: positives, random negatives and the top negatives."""
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from bandgate.learn.contract import Sample
+from bandgate.learn.losses.band import tail_quantile
+from bandgate.learn.network import Network, Prepared
+
+_POSITIVES, _NEGATIVES, _TOP = 256, 384, 256
+_JITTER_ROWS = 4096
+_ROWS_FOR_SHARES = 8192
+_FEWEST_IN_BAND = 16
+_TOP_ROWS_WANTED = 4096
+# Scanning this many rows costs about as much as a step.
+_SCANNED_PER_STEP = 4096
+_FEWEST_STEPS_BETWEEN_SCANS = 5
+_ESCAPES_TOLERATED = 0.1
+
+
+class Sampler:
+    """Draws each step's rows from `pool` and scores them, with `noise` added to their numbers.
+
+    A step has as many rows with a band as without, so no arm sees more rows than another.
+    """
+
+    def __init__(
+        self, pool: Sample, network: Network, *, beta: float, noise: float, rng: np.random.Generator
+    ) -> None:
+        self._network, self._rng = network, rng
+        self._rows = network.prepare(pool.features)
+        self._positives = Urn(np.flatnonzero(pool.labels), pool.weights)
+        self._negatives = Urn(np.flatnonzero(~pool.labels), pool.weights)
+        # Windows of one block of noise cost far less than fresh draws.
+        jitter = rng.standard_normal((_JITTER_ROWS, self._rows.numbers.shape[1]), np.float32)
+        self._jitter = torch.from_numpy(jitter).to(network.flat.device) * noise
+        self._band_rows = np.empty(0, np.int64)
+        self.top = TopNegatives(pool, self._rows, beta)
+        self.prevalence = float(np.average(pool.labels, weights=pool.weights))
+
+    def plain_scores(self) -> tuple[Tensor, ...]:
+        """The scores of positives and of random negatives."""
+        return self._scores(self._negatives.draw(_NEGATIVES + _TOP, self._rng))
+
+    def mined_scores(self) -> tuple[Tensor, ...]:
+        """The scores of positives, of random negatives and, highest first, of the band."""
+        random_rows = self._negatives.draw(_NEGATIVES, self._rng)
+        top_rows = self.top.draw(_TOP, self._network, self._rng)
+        positives, negatives, top = self._scores(random_rows, top_rows)
+        band, places = top.topk(_TOP // 2)
+        self._band_rows = top_rows[places.cpu().numpy()]
+        self.top.watch(random_rows, (negatives >= band[-1]).cpu().numpy())
+        return positives, negatives, band
+
+    def rows_in_band(self) -> int:
+        """How many distinct negatives the latest band held."""
+        return len(np.unique(self._band_rows))
+
+    def level_shares(self) -> Tensor:
+        """For each level, the share of rows that have it when the classes count equally."""
+        urns = (self._positives, self._negatives)
+        rows = np.concatenate([urn.draw(_ROWS_FOR_SHARES, self._rng) for urn in urns])
+        levels = self._rows.take(rows).levels.ravel()
+        return levels.bincount(minlength=self._network.levels.count).float() / len(rows)
+
+    def _scores(self, *negatives: NDArray[np.int64]) -> tuple[Tensor, ...]:
+        parts = [self._positives.draw(_POSITIVES, self._rng), *negatives]
+        rows = self._rows.take(np.concatenate(parts))
+        start = int(self._rng.integers(_JITTER_ROWS - len(rows)))
+        numbers = rows.numbers.add_(self._jitter[start : start + len(rows)])
+        return self._network.forward(numbers, rows.levels).split([len(part) for part in parts])
+
+
+class Urn:
+    """Rows to draw with replacement, in proportion to their weights.
+
+    Drawing by weight leaves every batch unweighted, so no loss needs to know about weights.
+    """
+
+    def __init__(self, rows: NDArray[np.int64], weights: NDArray[np.float64] | None) -> None:
+        self.rows = rows
+        uneven = weights is not None and np.ptp(own := weights[rows]) > 0
+        self._through = np.cumsum(own) if uneven else None
+
+    def draw(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
+        """One random row from each of `count` equal stretches of the total weight."""
+        points = (np.arange(count) + rng.random(count)) / count
+        if self._through is None:
+            places = (points * len(self.rows)).astype(np.int64)
+        else:
+            places = self._through.searchsorted(points * self._through[-1], side="right")
+        return self.rows.take(places, mode="clip")
+
+
+class TopNegatives:
+    """The negatives that last scored in the top `2 * beta`, whose upper half is the band.
+
+    Pushing these down lets others rise unseen, until the model collapses. Each step's random
+    negatives show when that has begun, and then the rows are scanned again. Scans are spaced so
+    that they cost no more than the steps, and each reads a different part of a large table.
+    `beta` is raised where it would leave fewer than 16 negatives in the band.
+    """
+
+    def __init__(self, pool: Sample, rows: Prepared, beta: float) -> None:
+        negatives = int(np.count_nonzero(~pool.labels))
+        self.beta = min(0.5, max(beta, _FEWEST_IN_BAND / negatives))
+        self._asked, self._negatives, self._scans = beta, negatives, 0
+        self._pool, self._rows = pool, rows
+        self._standing_for = 0 if pool.weights is None else pool.weights[~pool.labels].sum()
+        self._parts = max(1, math.floor(2 * self.beta * negatives / _TOP_ROWS_WANTED))
+        self._pause = max(_FEWEST_STEPS_BETWEEN_SCANS, len(rows) / self._parts / _SCANNED_PER_STEP)
+        self._urn: Urn | None = None
+        self._scanned = self._passed_over = np.zeros(len(rows), bool)
+        self._steps = self._escapes = self._watched = 0
+
+    def draw(self, count: int, network: Network, rng: np.random.Generator) -> NDArray[np.int64]:
+        """`count` of the top negatives, found anew if too many others have passed them."""
+        escaping = self._escapes > _ESCAPES_TOLERATED * self.beta * self._watched
+        if self._urn is None or (escaping and self._steps >= self._pause):
+            self._urn = self._scan(network)
+        self._steps += 1
+        return self._urn.draw(count, rng)
+
+    def watch(self, rows: NDArray[np.int64], in_band: NDArray[np.bool_]) -> None:
+        """Count the random negatives that reach the band, though the last scan left them out."""
+        self._escapes += int(np.count_nonzero(in_band & self._passed_over[rows]))
+        self._watched += int(np.count_nonzero(self._scanned[rows]))
+
+    def problems(self) -> list[str]:
+        """A sentence if the band that was asked for would hold no negative at all."""
+        if self._asked * max(self._negatives, self._standing_for) >= 1:
+            return []
+        needed = math.ceil(_FEWEST_IN_BAND / self._asked)
+        return [
+            f"The band is empty: the top {100 * self._asked:g}% of {self._negatives:,} training "
+            f"negatives is less than one row. It takes {needed:,} negatives to fill it, "
+            "or a larger budget."
+        ]
+
+    def _scan(self, network: Network) -> Urn:
+        part = slice(self._scans % self._parts, None, self._parts)
+        negative = ~self._pool.labels[part]
+        rows = np.arange(len(self._rows))[part][negative]
+        scores, weights = network.scan(self._rows, part)[negative], self._pool.weights
+        shares = None if weights is None else torch.from_numpy(weights[rows])
+        top = ~(scores < tail_quantile(torch.from_numpy(scores), 2 * self.beta, shares).item())
+        self._scanned = np.zeros(len(self._rows), bool)
+        self._scanned[rows] = True
+        self._passed_over = self._scanned.copy()
+        self._passed_over[rows[top]] = False
+        self._scans += 1
+        self._steps = self._escapes = self._watched = 0
+        return Urn(rows[top], weights)

@@ -1,0 +1,105 @@
+"""Regularised LightGBM, stopped early and ranked by its raw margin."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import lightgbm
+import numpy as np
+from pydantic import Field
+
+from bandgate.learn.checkpoints import Checkpoints
+from bandgate.learn.contract import Scorer, TrainingData, require_both_classes
+from bandgate.learn.record import TrainingRecord
+from bandgate.learn.search import searching
+
+_FILE = "trees.txt"
+_ROUNDS_PER_CHECKPOINT = 10
+_PATIENCE = 6
+
+
+@searching(leaves=[15, 4, 63], l2=[30.0, 3.0])
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TreeLearner:
+    """Boosted trees on the plain log loss. docs/training.md explains each setting.
+
+    The classes are left unbalanced, since weighting a few positives up saturates the leaves.
+    """
+
+    leaves: Annotated[int, Field(ge=2, le=4096)] = 15
+    l2: Annotated[float, Field(ge=0)] = 30.0
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.08
+    rounds: Annotated[int, Field(ge=1, le=100_000)] = 400
+
+    def fit(self, data: TrainingData, *, seed: int, out: Path) -> None:
+        """Write the trees and their training record into `out`."""
+        require_both_classes(data.train)
+        rng = np.random.default_rng(seed)
+        parameters = self._parameters(int(rng.integers(2**31 - 1)))
+        booster = lightgbm.Booster(parameters, _dataset(data, parameters))
+        checkpoints = Checkpoints(data, rng)
+        self._grow(booster, checkpoints)
+        kept = checkpoints.best()
+        text = booster.model_to_string(num_iteration=checkpoints.steps[kept])
+        (out / _FILE).write_text(text, encoding="utf-8")
+        TrainingRecord(
+            steps=checkpoints.steps,
+            curves={checkpoints.curve_name: checkpoints.coverages},
+            best_step=checkpoints.steps[kept],
+            problems=checkpoints.problems(kept),
+        ).save(out)
+
+    def load(self, directory: Path) -> Scorer:
+        """The trees that `fit` wrote."""
+        booster = lightgbm.Booster(model_str=(directory / _FILE).read_text(encoding="utf-8"))
+        return lambda features: _margins(booster, features)
+
+    def _grow(self, booster: lightgbm.Booster, checkpoints: Checkpoints) -> None:
+        margins = np.zeros(len(checkpoints.sample.labels))
+        for done in range(0, self.rounds, _ROUNDS_PER_CHECKPOINT):
+            grown, until = (
+                booster.current_iteration(),
+                min(done + _ROUNDS_PER_CHECKPOINT, self.rounds),
+            )
+            for _ in range(done, until):
+                booster.update()
+            margins += _margins(booster, checkpoints.sample.features, start=grown)
+            checkpoints.observe(booster.current_iteration(), margins)
+            if len(checkpoints.steps) - checkpoints.best() > _PATIENCE:
+                return
+
+    def _parameters(self, seed: int) -> dict[str, Any]:
+        return {
+            "objective": "binary",
+            "num_leaves": self.leaves,
+            "lambda_l2": self.l2,
+            "learning_rate": self.learning_rate,
+            "feature_fraction": 0.7,
+            "bagging_fraction": 0.5,
+            "bagging_freq": 1,
+            "seed": seed,
+            "deterministic": True,
+            "force_row_wise": True,
+            "num_threads": 1,
+            "verbosity": -1,
+        }
+
+
+def _dataset(data: TrainingData, parameters: dict[str, Any]) -> lightgbm.Dataset:
+    """Columns go by position, because LightGBM refuses many characters in a name."""
+    weights = data.train.weights
+    return lightgbm.Dataset(
+        data.train.features,
+        data.train.labels,
+        weight=None if weights is None else weights / weights.mean(),
+        categorical_feature=[at for at, codes in enumerate(data.categories) if codes],
+        params=parameters,
+    )
+
+
+def _margins(booster: lightgbm.Booster, features: np.ndarray, start: int = 0) -> np.ndarray:
+    if not len(features):
+        return np.empty(0)
+    return np.asarray(
+        booster.predict(features, start_iteration=start, raw_score=True, num_threads=1)
+    )
