@@ -75,7 +75,7 @@ def build_dataset(study: Study, tables: Sequence[Table]) -> Dataset:
 
     splits = {}
     for table, part in zip(tables, parts, strict=True):
-        found = marks(table, study, ignore=_scores(study))
+        found = marks(table, study, ignore=_scores(study), scores=_scores(study))
         positives = np.flatnonzero(table.labels)
         scores = table.frame[study.incumbent].to_numpy(np.float64) if study.incumbent else None
         for name, positions in part.items():

@@ -44,7 +44,7 @@ def describe_split(study: Study) -> str:
 
 def _hashes(table: Table, study: Study) -> Hashes:
     if together := study.group or study.entity:
-        return identifier_hashes(table.frame[together].astype("str"))
+        return identifier_hashes(table.frame[together])
     names = [name for name in table.frame if name not in (study.label, study.incumbent)]
     hashes = row_hashes(table.frame, names)
     # Repeats are numbered within each class, so that neither the rows' order nor a corrected

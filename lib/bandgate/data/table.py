@@ -91,7 +91,7 @@ def read_roles(request: Request, layout: Layout, *, labelled: bool = True) -> Re
         options=layout.read,
         columns=layout.columns,
         wanted=(*label, *measures, *names, *request.numbers, *request.wanted),
-        text=[n for n in (layout.label, *names, *request.text) if n not in measures],
+        text=[n for n in (layout.label, *names, *request.text) if n and n not in measures],
     )
     reading = read(request)
     parsed = {}
@@ -208,7 +208,7 @@ def _role_checks(
 
 def _codes(identifiers: pd.Series) -> NDArray[np.int64]:
     """Codes from 0 that do not depend on the order of the rows."""
-    codes, _ = pd.factorize(identifier_hashes(identifiers.astype("str")), sort=True)
+    codes, _ = pd.factorize(identifier_hashes(identifiers), sort=True)
     return np.asarray(codes, np.int64)
 
 
