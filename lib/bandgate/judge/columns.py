@@ -41,6 +41,8 @@ def rows_from_arrays(
 def _column(values: ArrayLike, name: str, count: int) -> np.ndarray:
     try:
         column = np.asarray(values)
+        if column.dtype.kind == "U":  # numpy would turn a NaN among words into the word "nan".
+            column = np.asarray(values, object)
     except ValueError:
         raise BandgateError(f"{name}: its entries differ in shape. Give one per row.") from None
     if column.shape != (count,):

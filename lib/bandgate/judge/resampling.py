@@ -19,7 +19,7 @@ from bandgate.metrics import Floats, Indices, alerted_share, share_slots
 
 RESAMPLES = 2_000
 _CHUNK = 200_000  # Numbers per working array, to stay in the processor's cache.
-_DENSE_UP_TO = 12  # Cells of a dense matrix that cost as much as one entry of a sparse one.
+_DENSE_UP_TO = 25  # Cells of a dense matrix that cost as much as one entry of a sparse one.
 _LEVELS = 2**16
 _POISSON_ONE = np.searchsorted(pdtr(np.arange(12), 1), (np.arange(_LEVELS) + 0.5) / _LEVELS) * 1.0
 
@@ -55,11 +55,11 @@ def resample(
 
 @dataclass(frozen=True, slots=True)
 class _Sums:
-    """Running totals of blocks, whose entries each count `amount` times their unit's draw."""
+    """Running totals of non-empty blocks, whose entries count `amount` times a unit's draw."""
 
     unit: Indices
     amount: Floats
-    bounds: Indices
+    starts: Indices
     dense: Floats | None
 
     @classmethod
@@ -72,13 +72,17 @@ class _Sums:
             dense = np.zeros((units, blocks + 1))
             dense[unit, block + 1] = merged
             dense = dense.cumsum(axis=1)
-        return cls(unit, merged, np.searchsorted(block, np.arange(blocks + 1)), dense)
+        return cls(unit, merged, np.searchsorted(block, np.arange(blocks)), dense)
 
     def running(self, draws: Floats) -> Floats:
         """For each resample, the total before each block, and after the last."""
         if self.dense is not None:
             return draws @ self.dense
-        return _running(draws.take(self.unit, axis=1) * self.amount, self.bounds)
+        entries = draws.take(self.unit, axis=1)
+        entries *= self.amount
+        totals = np.zeros((len(draws), len(self.starts) + 1))
+        np.add.reduceat(entries, self.starts, axis=1).cumsum(axis=1, out=totals[:, 1:])
+        return totals
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +99,7 @@ class _Claims:
         earned = draws.take(self.unit, axis=1) * self.credit
         if alerted is not None:
             earned *= alerted.take(self.block, axis=1)
-        return np.diff(_running(earned, self.bounds))
+        return _sum_between(earned, self.bounds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -220,7 +224,9 @@ class Plan:
         return np.minimum(share_slots(budget.share, sizes, self.cases.lightest), sizes)
 
 
-def _running(entries: Floats, bounds: Indices) -> Floats:
-    totals = np.zeros((len(entries), entries.shape[1] + 1))
-    np.cumsum(entries, axis=1, out=totals[:, 1:])
-    return totals.take(bounds, axis=1)
+def _sum_between(entries: Floats, bounds: Indices) -> Floats:
+    """Each row's sums from one bound up to the next."""
+    filled = np.flatnonzero(bounds[1:] > bounds[:-1])
+    sums = np.zeros((len(entries), len(bounds) - 1))
+    sums[:, filled] = np.add.reduceat(entries, bounds[filled], axis=1)
+    return sums
