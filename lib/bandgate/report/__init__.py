@@ -1,1 +1,1 @@
-"""A verdict as terminal text (`text`) and as one HTML page (`html`). Nothing is computed here."""
+"""A verdict as terminal text (`text`) and as one HTML page (`html`)."""

@@ -10,7 +10,7 @@ from bandgate.judge.results import ArmResult, CurvePoint, PeriodResult, Verdict
 from bandgate.report.canvas import Chart, drawn, percent_axis, trace
 from bandgate.report.pens import BLUE, MUTED, VERMILION, pens
 
-_MOST_BARS = 60
+_MOST_BARS = 35
 
 
 def coverage_by_budget(verdict: Verdict) -> Chart | None:
@@ -41,7 +41,7 @@ def distinct_budgets(arm: ArmResult) -> list[CurvePoint]:
 
 def coverage_by_period(verdict: Verdict) -> Chart:
     """The baseline and the challenger in each period."""
-    periods = _pooled(verdict.periods)
+    periods = pooled(verdict.periods)
     pen = pens(verdict)
     lines = {
         str(verdict.baseline): [each.baseline for each in periods],
@@ -61,7 +61,7 @@ def coverage_by_period(verdict: Verdict) -> Chart:
 
 def lift_by_period(verdict: Verdict) -> Chart:
     """The lift in each period, with a cross where there were no positives to catch."""
-    periods = _pooled(verdict.periods)
+    periods = pooled(verdict.periods)
     known = {at: 100 * each.lift for at, each in enumerate(periods) if each.lift is not None}
     empty = [at for at in range(len(periods)) if at not in known]
 
@@ -105,7 +105,7 @@ def _pace(verdict: Verdict) -> str:
     return f"per {verdict.period}" if size == 1 else f"per {size} {verdict.period}s"
 
 
-def _pooled(periods: Sequence[PeriodResult]) -> list[PeriodResult]:
+def pooled(periods: Sequence[PeriodResult]) -> list[PeriodResult]:
     """Runs of neighbouring periods as one, so that each bar stays wide enough to see."""
     size = _per_bar(periods)
     return [_as_one(periods[first : first + size]) for first in range(0, len(periods), size)]

@@ -4,9 +4,11 @@ They add to the verdict's own reasons, which already say what decided it and wha
 """
 
 from collections import Counter
+from collections.abc import Iterable
 
 from bandgate.checks import Status
-from bandgate.judge.results import BASELINE, Verdict
+from bandgate.judge.results import BASELINE, SegmentResult, Verdict
+from bandgate.judge.wording import segment_name
 from bandgate.report.formats import (
     count,
     counted,
@@ -18,6 +20,7 @@ from bandgate.report.formats import (
 )
 from bandgate.study import INCUMBENT
 
+_TIE = 1e-12
 SEGMENT_WORDS = {
     Status.FAIL: "harmed",
     Status.WARN: "in doubt",
@@ -64,6 +67,9 @@ def consistency(verdict: Verdict) -> str:
         if tally and tally.of > 1
     ]
     sentences = [f"Ahead in {' and '.join(wins)}."] if wins else []
+    tied = sum(each.lift is not None and abs(each.lift) < _TIE for each in verdict.periods)
+    if tied and wins:
+        sentences.append(f"Level in {counted(tied, str(verdict.period))}.")
     if verdict.lift_at_half_budget is not None:
         half, double = points(verdict.lift_at_half_budget), points(verdict.lift_at_double_budget)
         sentences.append(f"{half} points at half the budget, {double} at double.")
@@ -78,16 +84,20 @@ def segments(verdict: Verdict) -> str:
     counts = ", ".join(
         f"{tally[key]:,} {word}" for key, word in SEGMENT_WORDS.items() if tally[key]
     )
-    measured = [(each, each.lift) for each in verdict.segments if each.lift]
-    if not measured:
+    worst = worst_first(verdict.segments)[0]
+    if worst.status is Status.UNKNOWN or not worst.lift:
         return f"{counts}."
-    worst, its_lift = min(measured, key=lambda pair: (segment_rank(pair[0].status), pair[1].value))
-    return f"{counts}. Worst: {worst.column} = {worst.name}, {interval(its_lift)}."
+    return f"{counts}. Worst: {segment_name(worst)}, {interval(worst.lift)}."
 
 
-def segment_rank(status: Status) -> int:
-    """Vetoes first, and segments too small to tell last: their lifts are mostly noise."""
-    return list(SEGMENT_WORDS).index(status)
+def worst_first(results: Iterable[SegmentResult]) -> list[SegmentResult]:
+    """Vetoes first, then by lift. That of a small segment is mostly noise, so they go by size."""
+
+    def rank(segment: SegmentResult) -> tuple[int, float]:
+        lift = None if segment.status is Status.UNKNOWN else segment.lift
+        return list(SEGMENT_WORDS).index(segment.status), lift.value if lift else -segment.positives
+
+    return sorted(results, key=rank)
 
 
 def overlap(verdict: Verdict) -> str:
@@ -134,7 +144,8 @@ def budget(verdict: Verdict) -> str:
     """The budget, and the best that any model could do within it."""
     if not (queue := verdict.queue):
         return f"{verdict.budget}."
-    text = f"{verdict.budget}: {counted(queue.alerts, 'alert')} among {count(queue.size)} {queue.counts}."
+    alerts = counted(queue.alerts, "alert")
+    text = f"{verdict.budget}: {alerts} among {count(queue.size)} {queue.counts}."
     if queue.cap is not None and queue.cap < 1:
         text += f" Even a perfect model would cover only {percent(queue.cap)}."
     return text
@@ -185,8 +196,14 @@ def label_bias(verdict: Verdict) -> str:
 
 
 def run(verdict: Verdict) -> str:
-    """Where the record is."""
-    return f"MLflow run {verdict.mlflow_run_id}." if verdict.mlflow_run_id else ""
+    """How the challenger was picked, and which data and run this is."""
+    tried, data = map(verdict.provenance.get, ("challengers_tried", "data_sha256"))
+    parts = [
+        isinstance(tried, int) and f"{counted(tried, 'challenger')} tried.",
+        isinstance(data, str) and f"Data {data[:12]}.",
+        verdict.mlflow_run_id and f"MLflow run {verdict.mlflow_run_id}.",
+    ]
+    return " ".join(part for part in parts if part)
 
 
 def has_seeds(verdict: Verdict) -> bool:

@@ -26,11 +26,8 @@ def percent(share: float | None) -> str:
 
 def level(chance: float) -> str:
     """A confidence or an error rate, without idle zeros: `95%`, `2.5%`, `99.58%`."""
-    return (
-        f"{100 * chance:.{4 if chance < 0.9999 else 8}g}%"
-        if chance > 0.5
-        else f"{100 * chance:.2g}%"
-    )
+    digits = 4 if chance < 0.9999 else 8
+    return f"{100 * chance:.{digits}g}%"
 
 
 def points(lift: float | None) -> str:
@@ -64,9 +61,8 @@ def count(number: float | None) -> str:
 
 
 def counted(number: float, noun: str) -> str:
-    """`1 seed`, `5 seeds`, `2 entities`."""
-    plural = noun.removesuffix("ty") + "ties" if noun.endswith("ty") else f"{noun}s"
-    return f"{count(number)} {noun if count(number) == '1' else plural}"
+    """`1 seed` or `5 seeds`."""
+    return f"1 {noun}" if count(number) == "1" else f"{count(number)} {noun}s"
 
 
 def words(key: str) -> str:

@@ -1,16 +1,19 @@
 """A verdict as one offline page: no scripts, no requests, and the same bytes every time."""
 
 import json
+import re
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from pydantic import JsonValue
 
 from bandgate.judge.results import Verdict
 from bandgate.report import charts, facts, formats, strips, training
 from bandgate.report.first_screen import first_screen, gravest_first, role
 from bandgate.report.pens import pens
+
+_INTERVAL_OR_DATE = re.compile(r"\[[+-][\d.]+, [+-][\d.]+\]|\b\d{4}-\d\d-\d\d\b")
 
 
 def render(verdict: Verdict) -> str:
@@ -47,6 +50,7 @@ def _environment() -> Environment:
         counted=formats.counted,
         words=formats.words,
         setting=_setting,
+        unbroken=_unbroken,
     )
     return environment
 
@@ -54,6 +58,11 @@ def _environment() -> Environment:
 def _printable(value: object) -> object:
     plain_text = isinstance(value, str) and not isinstance(value, Markup)
     return formats.printable(str(value)) if plain_text else value
+
+
+def _unbroken(text: str) -> Markup:
+    escaped = str(escape(formats.printable(text)))
+    return Markup(_INTERVAL_OR_DATE.sub(r'<span class="whole">\g<0></span>', escaped))
 
 
 def _setting(value: JsonValue) -> str:

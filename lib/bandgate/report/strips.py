@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bandgate.checks import Status
 from bandgate.judge.results import Comparison, Estimate, SegmentResult, Verdict
-from bandgate.report.facts import has_seeds, segment_rank
+from bandgate.report.facts import SEGMENT_WORDS, has_seeds, worst_first
 from bandgate.report.formats import counted, percent
 
 _SEGMENTS_DRAWN = 16
@@ -28,7 +28,7 @@ class Axis:
         low, *_, high = sorted([*values] * 2)
         room = max(0.07 * (high - low), (_NARROWEST_AXIS - (high - low)) / 2)
         low, high = low - room, high + room
-        ticks = MaxNLocator(nbins=6, steps=[1, 2, 5, 10]).tick_values(low, high)
+        ticks = MaxNLocator(nbins=7, steps=[1, 2, 5, 10]).tick_values(low, high)
         return cls(low, high, tuple(round(float(at), 9) + 0.0 for at in ticks if low <= at <= high))
 
     def at(self, value: float) -> str:
@@ -38,13 +38,17 @@ class Axis:
 
 @dataclass(frozen=True, slots=True)
 class Interval:
-    """A lift that must lie wholly above `bar`. Without a bar it decides nothing."""
+    """A lift that must lie wholly above `bar`. Without a bar it decides nothing.
+
+    `status` colours it, and `outcome` says the same in words.
+    """
 
     label: str
     note: str
     lift: Estimate | None
     bar: float | None = None
     status: Status | None = None
+    outcome: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,16 +90,9 @@ def segments(verdict: Verdict) -> Forest:
             each.lift,
             -verdict.rule.max_drop,
             each.status,
+            SEGMENT_WORDS[each.status],
         )
         for each in ranked[: max(vetoes, _SEGMENTS_DRAWN)]
-    )
-
-
-def worst_first(results: Iterable[SegmentResult]) -> list[SegmentResult]:
-    """By status, then by lift. Segments without positives come last."""
-    return sorted(
-        results,
-        key=lambda each: (segment_rank(each.status), not each.lift, each.lift and each.lift.value),
     )
 
 
@@ -107,16 +104,24 @@ def seeds_axis(verdict: Verdict) -> Axis | None:
 
 
 def _gated(verdict: Verdict, comparison: Comparison) -> list[Interval]:
-    rule, pair = verdict.rule, f"{verdict.challenger} over {comparison.baseline}"
-    seeded = has_seeds(verdict)
-    rows = [
-        Interval(pair, "mean over seeds" if seeded else "coverage", comparison.lift, rule.min_lift)
+    rule, seeded = verdict.rule, has_seeds(verdict)
+    questions = [
+        ("mean over seeds" if seeded else "coverage", comparison.lift, rule.min_lift),
+        ("shipped model", comparison.shipped_lift if seeded else None, rule.min_lift),
+        ("value caught", comparison.value_lift, -rule.max_drop),
     ]
-    if comparison.shipped_lift and seeded:
-        rows.append(Interval(pair, "shipped model", comparison.shipped_lift, rule.min_lift))
-    if comparison.value_lift:
-        rows.append(Interval(pair, "value caught", comparison.value_lift, -rule.max_drop))
-    return rows
+    pair = f"{verdict.challenger} over {comparison.baseline}"
+    return [
+        Interval(pair, note, lift, bar, *_against(lift, bar))
+        for note, lift, bar in questions
+        if lift
+    ]
+
+
+def _against(lift: Estimate, bar: float) -> tuple[Status, str]:
+    if lift.low > bar:
+        return Status.PASS, "clears"
+    return (Status.FAIL, "falls short") if lift.high < bar else (Status.WARN, "open")
 
 
 def _change(segment: SegmentResult) -> str:

@@ -12,7 +12,7 @@ from bandgate.judge.results import Verdict
 from bandgate.report.first_screen import Fact, FirstScreen, first_screen
 from bandgate.report.formats import printable
 
-WIDTH = 100
+_WIDTH = 100
 _WIDEST_LABEL = 36
 
 
@@ -80,7 +80,7 @@ def _plain(content: RenderableType) -> str:
     page = io.StringIO()
     Console(
         file=page,
-        width=WIDTH,
+        width=_WIDTH,
         height=1,
         color_system=None,
         force_jupyter=False,

@@ -12,14 +12,33 @@ from bandgate.report.canvas import Chart, drawn, percent_axis, trace
 from bandgate.report.formats import words
 from bandgate.report.pens import Pen, pens
 
-_TITLES = {
-    "validation_coverage": "Coverage on validation rows",
-    "training_coverage": "Coverage on training rows",
-    "band_neg_count": "Negatives in the band",
+_CAPTIONS = {
+    "validation_coverage": (
+        "Coverage on validation rows",
+        "A late fall means overfitting or collapse, and an earlier checkpoint is kept.",
+    ),
+    "training_coverage": (
+        "Coverage on training rows",
+        "It can show collapse, but not overfitting.",
+    ),
+    "loss": ("Training loss", "Each model has its own loss, so compare shapes and not heights."),
+    "band_neg_count": (
+        "Negatives in the band",
+        "The rows that positives are pushed above. With very few, the signal is noisy.",
+    ),
+    "grad_pos_count": (
+        "Positives that the loss pulls on, per step",
+        "Near zero, the loss has stopped teaching the model anything.",
+    ),
+    "band_weight": (
+        "Weight of the model's own loss",
+        "Zero is plain cross-entropy, on which every network warms up.",
+    ),
+    "temperature": ("Temperature", "As it falls, the loss comes closer to counting alerts."),
 }
 
 
-def records(verdict: Verdict) -> dict[str, TrainingRecord]:
+def _records(verdict: Verdict) -> dict[str, TrainingRecord]:
     """The record of each arm that kept one."""
     read = TypeAdapter(TrainingRecord).validate_python
     kept = {name: read(arm.training) for name, arm in verdict.arms.items() if arm.training}
@@ -29,11 +48,12 @@ def records(verdict: Verdict) -> dict[str, TrainingRecord]:
 def curves(verdict: Verdict) -> list[Chart]:
     """The arms side by side, each from the start to the end of its own training."""
     by_curve: dict[str, dict[str, TrainingRecord]] = {}
-    for arm, record in records(verdict).items():
+    for arm, record in _records(verdict).items():
         for curve, values in record.curves.items():
             if any(value is not None for value in values):
                 by_curve.setdefault(curve, {})[arm] = record
-    return [_chart(curve, arms, pens(verdict)) for curve, arms in by_curve.items()]
+    known_first = dict.fromkeys([*_CAPTIONS, *by_curve])
+    return [_chart(each, by_curve[each], pens(verdict)) for each in known_first if each in by_curve]
 
 
 def _chart(curve: str, arms: Mapping[str, TrainingRecord], pen: Mapping[str, Pen]) -> Chart:
@@ -55,5 +75,5 @@ def _chart(curve: str, arms: Mapping[str, TrainingRecord], pen: Mapping[str, Pen
             )
             axes.yaxis.set_major_formatter(lambda value, _: f"{value:,g}")
 
-    title = _TITLES.get(curve, words(curve))
-    return Chart(title, drawn(title, draw), {arm: pen[arm] for arm in arms})
+    title, note = _CAPTIONS.get(curve, (words(curve), ""))
+    return Chart(title, drawn(title, draw), {arm: pen[arm] for arm in arms}, note)

@@ -1,0 +1,101 @@
+"""The page in a real Chromium: the one on PATH, or the one that BANDGATE_CHROMIUM names."""
+
+import os
+import re
+import shutil
+from html import escape
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.unit.report.verdicts import MARKUP, ODD_NAMES, page_of, verdict_of
+
+PHONE = {"width": 375, "height": 700}
+OVERFLOWING = """() => [...document.querySelectorAll('main *:not(svg *)')]
+    .filter(each => each.getBoundingClientRect().right > innerWidth).map(each => each.outerHTML)"""
+SMALLEST_LETTERING = """texts => Math.min(...texts.map(
+    each => parseFloat(getComputedStyle(each).fontSize) * each.getScreenCTM().a))"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = os.environ.get("BANDGATE_CHROMIUM") or shutil.which("chromium")
+    if not path:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("Chromium was not found. Put `chromium` on PATH, or set BANDGATE_CHROMIUM.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def tab(browser):
+    with browser.new_context(offline=True) as context:
+        yield context.new_page()
+
+
+def centre(shape):
+    box = shape.bounding_box()
+    return box["x"] + box["width"] / 2
+
+
+def test_markup_in_names_stays_text_and_the_file_asks_for_nothing_else(tab, tmp_path):
+    report = tmp_path / "report.html"
+    report.write_text(page_of("odd-names"), encoding="utf-8")
+    requests, complaints = [], []
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.on("console", lambda message: complaints.append(message.text))
+    tab.goto(report.as_uri())
+    assert requests == [report.as_uri()]
+    assert not complaints
+    assert tab.locator("script, img").count() == 0
+    assert MARKUP in tab.title()
+    for part in (
+        "verdict",
+        "seeds",
+        "budget",
+        "segments",
+        "drivers",
+        "checks",
+        "settings",
+        "audit",
+    ):
+        text = tab.locator(f"#{part}").inner_text()
+        assert MARKUP in text and ODD_NAMES[1] in text
+
+
+@pytest.mark.parametrize("kind", ["adopt", "odd-names", "large", "failed-seed", "rejected"])
+def test_a_phone_needs_no_sideways_scrolling_and_no_zoom(tab, kind):
+    tab.set_viewport_size(PHONE)
+    tab.set_content(page_of(kind).replace("<details>", "<details open>"))
+    assert tab.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    assert tab.evaluate(OVERFLOWING) == []
+    assert tab.locator("svg text").evaluate_all(SMALLEST_LETTERING) >= 11
+
+
+@pytest.mark.parametrize("kind", ["adopt", "keep", "inconclusive"])
+def test_the_interval_is_drawn_where_its_numbers_put_it(tab, kind):
+    tab.set_content(page_of(kind))
+    verdict, plot = verdict_of(kind), tab.locator("#lift")
+    ticks = {float(tick.text_content()): centre(tick) for tick in plot.locator("text").all()[:-1]}
+    pixels_per_point = (ticks[max(ticks)] - ticks[min(ticks)]) / (max(ticks) - min(ticks))
+    drawn = {".bar": verdict.rule.min_lift, "circle": verdict.lift.value}
+    drawn[".interval line"] = (verdict.lift.low + verdict.lift.high) / 2
+    for shape, share in drawn.items():
+        expected = ticks[0] + 100 * share * pixels_per_point
+        assert centre(plot.locator(shape).first) == pytest.approx(expected, abs=2)
+    length = 100 * (verdict.lift.high - verdict.lift.low) * pixels_per_point
+    line = plot.locator(".interval line").first
+    assert line.evaluate("line => line.getBBox().width") == pytest.approx(length, abs=2)
+
+
+def test_the_page_shows_in_a_sandboxed_frame(tab):
+    tab.set_content(f'<iframe sandbox width="900" srcdoc="{escape(page_of("adopt"))}"></iframe>')
+    frame = tab.frame_locator("iframe")
+    assert frame.locator("h1 strong").inner_text() == "ADOPT"
+    assert frame.locator("#budget figure > svg").bounding_box()["height"] > 150
+
+
+@pytest.mark.parametrize("kind", ["adopt", "large"])
+def test_it_prints_on_a_few_pages(tab, kind):
+    tab.set_content(page_of(kind))
+    assert 3 <= len(re.findall(rb"/Type\s*/Page\b", tab.pdf(format="A4"))) <= 7

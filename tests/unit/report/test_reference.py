@@ -1,0 +1,16 @@
+import re
+from pathlib import Path
+
+from bandgate.checks import Status
+from bandgate.judge.results import Decision, Verdict
+
+PAGE = Path(__file__).parents[3] / "docs" / "verdict.md"
+
+
+def test_the_manual_names_every_key_verdict_and_status():
+    schema = Verdict.model_json_schema()
+    keys = {
+        key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())
+    }
+    quoted = " ".join(re.findall(r"`([^`]+)`", PAGE.read_text(encoding="utf-8")))
+    assert {*keys, *Decision, *Status} - set(re.findall(r"\w+", quoted)) == set()

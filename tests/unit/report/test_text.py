@@ -1,0 +1,169 @@
+import subprocess
+import sys
+import unicodedata
+
+import pytest
+
+from bandgate.checks import Check, Status
+from bandgate.judge.results import Verdict
+from bandgate.report import formats
+from bandgate.report.text import check_lines, summary
+from tests.unit.report.verdicts import DRIFT, KINDS, ODD_NAMES, PASSED, TOO_FEW, verdict_of
+
+
+def flat(text):
+    return " ".join(text.split())
+
+
+def columns(line):
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in line)
+
+
+def line_of(label, text):
+    return next(flat(line) for line in text.splitlines() if line.startswith(label))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_verdict_opens_with_its_decision_and_fits_a_terminal(kind):
+    verdict = verdict_of(kind)
+    text = summary(verdict)
+    assert text.startswith(f"{verdict.verdict}: ")
+    assert max(map(columns, text.split("\n"))) <= 100
+    assert text.replace("\n", "").isprintable()
+    assert not {"None", "nan", "nan%"} & set(text.replace(".", " ").split())
+    assert summary(Verdict.from_json(verdict.to_json(), "verdict.json")) == text
+
+
+@pytest.mark.parametrize(
+    ("kind", "opening"),
+    [
+        ("adopt", "ADOPT: Switch from incumbent to pauc."),
+        ("keep", "KEEP: Stay with incumbent;"),
+        ("veto", "KEEP: Stay with incumbent;"),
+        ("inconclusive", "INCONCLUSIVE: Stay with incumbent for now;"),
+        ("stopped", "INCONCLUSIVE: No models were compared"),
+        ("rejected", "DATA_REJECTED: The data cannot"),
+    ],
+)
+def test_the_headline_says_what_to_do_and_every_reason_follows(kind, opening):
+    verdict = verdict_of(kind)
+    text = summary(verdict)
+    assert text.startswith(opening)
+    assert all(reason in flat(text) for reason in verdict.reasons)
+
+
+def test_the_table_and_the_lift_quote_the_verdict():
+    verdict = verdict_of("adopt")
+    text, lift = summary(verdict), verdict.lift
+    results = {
+        "incumbent (baseline)": verdict.arms["incumbent"],
+        "pauc (challenger)": verdict.arms["pauc"],
+        "pauc (shipped model)": verdict.shipped,
+    }
+    for label, arm in results.items():
+        cells = f"{arm.caught:.0f} {arm.value:.1%} {arm.value_caught:.1%} {arm.precision:.1%}"
+        assert line_of(label, text) == f"{label} {cells}"
+    value, low, high = (f"{100 * share:+.1f}" for share in (lift.value, lift.low, lift.high))
+    assert line_of("Lift", text).startswith(f"Lift {value} points [{low}, {high}] over incumbent")
+
+
+def test_warnings_are_told_in_full_and_passes_by_name_only():
+    text = flat(summary(verdict_of("adopt")))
+    assert DRIFT.message in text
+    assert all(check.name in text and check.message not in text for check in PASSED)
+
+
+def test_a_failure_that_is_a_reason_is_told_once():
+    text = flat(summary(verdict_of("rejected")))
+    assert text.count(TOO_FEW.message) == 1
+    assert f"FAIL {TOO_FEW.name}" in text
+
+
+def test_a_failed_seed_is_named_and_not_averaged_away():
+    line = line_of("pauc (challenger", summary(verdict_of("failed-seed")))
+    assert line == "pauc (challenger, 1 of 5 seeds failed) n/a n/a n/a n/a"
+
+
+def test_the_worst_segment_is_the_one_that_vetoes():
+    line = line_of("Segments", summary(verdict_of("veto")))
+    assert line.startswith("Segments 1 harmed, 2 safe. Worst: channel = web, -")
+
+
+def test_a_segment_too_small_to_tell_is_never_called_the_worst():
+    assert line_of("Segments", summary(verdict_of("large"))) == "Segments 500 too small to tell."
+
+
+def test_level_periods_are_not_left_to_be_read_as_losses():
+    verdict = verdict_of("large")
+    level = sum(each.lift is not None and round(each.lift, 9) == 0 for each in verdict.periods)
+    assert f"Level in {level} days." in flat(summary(verdict))
+
+
+def test_only_a_live_baseline_brings_the_caveat_about_labels():
+    assert "mostly from the incumbent's alerts, they favour it" in flat(
+        summary(verdict_of("adopt"))
+    )
+    assert "favour" not in summary(verdict_of("planned-looks"))
+
+
+def test_intervals_are_labelled_with_the_confidence_that_planned_looks_leave_them():
+    text = flat(summary(verdict_of("planned-looks")))
+    assert "99.5% interval" in text
+    assert "Look 3 of 10" in text
+
+
+def test_without_labels_there_is_overlap_and_volume_but_no_coverage():
+    text = summary(verdict_of("no-labels"))
+    assert "Overlap" in text and "times the budget" in text
+    assert "coverage" not in text.lower()
+
+
+def test_names_are_shown_as_typed_and_control_characters_are_spelt_out():
+    text = check_lines([Check("names", Status.WARN, name) for name in ODD_NAMES])
+    assert ODD_NAMES[1] in text
+    assert r"\x1b[31mred\x07\r\n\x9b2J\u202eevil" in text
+    assert max(map(columns, text.split("\n"))) <= 100
+
+
+def test_check_lines_give_every_check_its_status_and_message():
+    assert [flat(line) for line in check_lines([PASSED[0], DRIFT, TOO_FEW]).splitlines()] == [
+        f"pass expectations {PASSED[0].message}",
+        f"WARN drift {DRIFT.message}",
+        f"FAIL pool-size {TOO_FEW.message}",
+    ]
+    assert check_lines([]) == ""
+
+
+def test_the_terminal_s_settings_change_nothing(monkeypatch):
+    before = summary(verdict_of("adopt"))
+    for name, value in {"COLUMNS": "40", "FORCE_COLOR": "1", "TERM": "dumb"}.items():
+        monkeypatch.setenv(name, value)
+    assert summary(verdict_of("adopt")) == before
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (formats.percent(0.4512), "45.1%"),
+        (formats.percent(0.00042), "0.042%"),
+        (formats.percent(0), "0.0%"),
+        (formats.percent(float("nan")), "n/a"),
+        (formats.points(-1e-17), "+0.0"),
+        (formats.level(1 - 0.05 / 12), "99.58%"),
+        (formats.level(0.025), "2.5%"),
+        (formats.level(1 - 5e-6), "99.9995%"),
+        (formats.margin(0.0025), "0.25 points"),
+        (formats.count(1234.4), "1,234"),
+        (formats.counted(1.0, "seed"), "1 seed"),
+        (formats.counted(2.5, "seed"), "2.5 seeds"),
+    ],
+)
+def test_numbers_keep_the_digits_that_matter(written, expected):
+    assert written == expected
+
+
+def test_the_text_needs_no_heavy_library():
+    program = "import sys, bandgate.report.text; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "bandgate.report.text" in loaded
+    assert not {"matplotlib", "jinja2", "torch", "lightgbm"} & set(loaded)
