@@ -19,6 +19,11 @@ GAPS = frozenset(
 NON_TEXT_GAPS = GAPS | {"NA", "na", "n.a.", "None", "none", "?", ".", "-", "--", "\u2013", "\u2014"}
 """A gap among numbers, times or labels. Among text, `NA` may be Namibia and `None` an answer."""
 
+STRAY_REMEDY = (
+    "Correct it, or list it under `read.missing` if it marks a gap. "
+    "If the column holds codes, list the column under `read.text`."
+)
+
 _SHOWN_LENGTH = 40
 
 

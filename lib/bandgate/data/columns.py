@@ -1,5 +1,6 @@
 """One stored column as numbers, text or times: the same whatever the file's format."""
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,7 +52,9 @@ def without_markers(numbers: pd.Series, options: ReadOptions) -> pd.Series:
     if not options.missing:
         return numbers
     markers = pd.Series(options.missing, dtype="str")
-    gaps = numbers.isin(number_or_gap(markers).astype(numbers.dtype))
+    with np.errstate(over="ignore"):
+        stored = number_or_gap(markers).to_numpy(numbers.dtype)
+    gaps = numbers.isin(stored[np.isfinite(stored)])
     if markers.str.fullmatch(r"[+-]?\.?inf(?:inity)?", case=False).any():
         gaps |= numbers.abs() == float("inf")
     return numbers.mask(gaps)
@@ -68,8 +71,8 @@ def require_short_cells(text: pd.Series) -> None:
         )
 
 
-def is_row_numbers(column: pd.Series) -> bool:
-    """Whether these could be the numbers that pandas or R write beside the rows."""
+def is_whole(column: pd.Series) -> bool:
+    """Whether every row holds a whole number."""
     return not (is_text(column) or is_time(column)) and bool((column % 1 == 0).all())
 
 

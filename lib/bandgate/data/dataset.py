@@ -17,6 +17,7 @@ from bandgate.data.source import Request
 from bandgate.data.split import Split, take_rows
 from bandgate.data.splitting import split_rows
 from bandgate.data.table import Table, check_table, newest_time, read_roles
+from bandgate.rows import Rows
 from bandgate.study import Study
 
 __all__ = ["Dataset", "Split", "build_dataset", "feature_columns", "load_tables"]
@@ -62,7 +63,7 @@ def build_dataset(study: Study, tables: Sequence[Table]) -> Dataset:
     if study.test:
         parts.append({"test": np.arange(len(tables[1].frame))})
         checks += quality.check_test_file(data, tables[1], features, study.time)
-    rows = {}
+    rows: dict[str, Rows] = {}
     for table, part in zip(tables, parts, strict=True):
         whole = table.rows()
         rows |= {name: take_rows(whole, positions) for name, positions in part.items()}

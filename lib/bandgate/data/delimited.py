@@ -108,7 +108,7 @@ def read_delimited(request: Request, encoding: str) -> Source:
 def _find_separator(request: Request, encoding: str) -> str:
     """The separator that shows the wanted names, or else cuts the most rows alike."""
     with open_text(request.path, encoding) as file:
-        if declared := re.match(r'"?sep=(.)', file.readline(), re.IGNORECASE):
+        if declared := re.match(r'"?sep=([,;|:^~\t])', file.readline(), re.IGNORECASE):
             return declared[1]
 
     def merit(separator: str) -> tuple[int, bool, float, bool]:
@@ -119,6 +119,7 @@ def _find_separator(request: Request, encoding: str) -> str:
         if not head:
             return 0, False, 0, separator == ","
         width = usual_width(head)
+        limits.require_shape(request.path, rows=0, columns=width)
         alike = sum(len(record.cells) == width for record in head) / len(head)
         found = max(record.matches(request.wanted) for record in head[:20])
         return found, width > 1, round(alike, 1), width == len(request.columns)

@@ -51,8 +51,9 @@ class Grid:
         """Gather the batches, which hold the same rows as the records below the header."""
         names = self.request.names(self.header.names)
         text = {at for at, name in enumerate(names) if self.request.keeps_text(name)}
-        while (gathered := self._gather(batches(), text)) is None:
-            pass
+        gathered = None
+        while gathered is None:  # at most twice
+            gathered = self._gather(batches(), text)
         arrays, empty_rows = gathered
         self._refuse_totals(arrays)
         notes = list(notes)

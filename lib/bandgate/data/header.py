@@ -1,10 +1,9 @@
 """Where the table starts in a text file or a sheet, and what its columns are called."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median_high
+from statistics import median_high, multimode
 
 from bandgate.data.names import name_key
 from bandgate.data.source import Request
@@ -66,20 +65,30 @@ def find_header(head: list[Record], request: Request) -> Header:
 
 
 def usual_width(records: Sequence[Record]) -> int:
-    """The commonest number of cells."""
-    return Counter(len(record.cells) for record in records).most_common(1)[0][0]
+    """The commonest number of cells; of equally common ones, the largest."""
+    return max(multimode(len(record.cells) for record in records))
 
 
 def _header_position(head: list[Record], wanted: Sequence[str]) -> int:
     """The record with most of the wanted names, or else the first as full as the data."""
-    usual = median_high(record.filled for record in head)
-    full = next(at for at, r in enumerate(head) if r.filled >= min(usual, max(3, usual / 2)))
+    full = _first_full(head)
     matches = [record.matches(wanted) for record in head[:_SEARCHED]]
     best = matches.index(max(matches))
     below_group_names = best == full + 1 and not head[best].numbers
     if matches[best] > 1 or (matches[best] and (best <= full or below_group_names)):
         return max(best, full) if matches[full : full + 1] == [matches[best]] else best
     return full
+
+
+def _first_full(head: list[Record]) -> int:
+    """The first record that is too full to be a title. A header may leave one column unnamed."""
+    usual = median_high(record.filled for record in head)
+    return next(
+        at
+        for at, record in enumerate(head)
+        if record.filled >= min(usual, max(3, usual / 2))
+        or (record.filled + 1 == usual == len(record.cells) and record.cells[-1].strip())
+    )
 
 
 def _as_wide_as(body: list[Record], names: list[str]) -> list[str]:

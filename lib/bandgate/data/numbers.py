@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bandgate.data.cells import NON_TEXT_GAPS, CellError, per_value
+from bandgate.data.cells import NON_TEXT_GAPS, STRAY_REMEDY, CellError, per_value
 
 EXACT_BELOW = 2**53
 """Whole numbers from here on lose digits as floats, so they are identifiers."""
@@ -16,7 +16,8 @@ EXACT_BELOW = 2**53
 _THOUSANDS = {".": ", '\u2019", ",": ". '\u2019"}
 _CURRENCY = "[$€£¥₹]"
 _CODE = r"0\d"
-_MEASURE = rf"{_CURRENCY}? ?[+-]?\d[\d.,]*(?: [^\d\s]{{1,4}}| ?{_CURRENCY})?"
+_UNIT = rf"{_CURRENCY}| [^\d\s]{{1,4}}$"
+_ACCOUNTING = r"\(?[\d.,]+[)-]?"  # (12.50), 12.50- or 1,23,456
 _TRUTH = {"true": "1", "false": "0"}
 _MAX_STRAYS = 10
 _MAX_CODES = 20
@@ -139,7 +140,10 @@ def _fits(values: pd.Series, mark: str) -> pd.Series:
 
 def _seem_quantities(values: pd.Series) -> bool:
     """Whether all but a few values are numbers, too varied to be a list of codes."""
-    measures = values.str.fullmatch(_MEASURE) | _fits(values, ".") | _fits(values, ",")
+    bare = values.str.replace(_UNIT, "", regex=True).str.strip()
+    measures = _fits(bare, ".") | _fits(bare, ",")
+    if 2 * measures.sum() >= len(values):
+        measures |= bare.str.fullmatch(_ACCOUNTING)
     found, strays = int(measures.sum()), int((~measures).sum())
     varied = found > _MAX_CODES or values[measures].str.contains(r"\d[.,]\d").any()
     return bool(varied and strays <= min(_MAX_STRAYS, found))
@@ -153,11 +157,8 @@ def _read(typed: pd.Series, notation: Notation, lenient: bool) -> pd.Series:
     misfits = {mark: values.notna() & ~_fits(values, mark) for mark in marks}
     mark = min(marks, key=lambda mark: misfits[mark].sum())
     if misfits[mark].any() and not lenient:
-        raise CellError(
-            typed[misfits[mark]].iloc[0],
-            "which is not a number like the others. Correct it, or list it under `read.missing` "
-            "if it marks a gap. If the column holds codes, list the column under `read.text`.",
-        )
+        stray = typed[misfits[mark]].iloc[0]
+        raise CellError(stray, f"which is not a number like the others. {STRAY_REMEDY}")
     values = values.mask(misfits[mark])
     if notation.decimal is None and misfits["."].equals(misfits[","]):
         unclear = values.str.contains("[.,]" if notation.doubt_points else ",")

@@ -18,12 +18,13 @@ from bandgate.data.columnar import PARQUET_MAGIC, folder_files, read_arrow, read
 from bandgate.data.columns import (
     from_arrow,
     inferred,
-    is_row_numbers,
+    is_whole,
     require_short_cells,
     without_markers,
 )
 from bandgate.data.delimited import read_delimited
 from bandgate.data.json_lines import read_json_lines
+from bandgate.data.names import name_key
 from bandgate.data.numbers import Notation, to_numbers
 from bandgate.data.source import Request, Source
 from bandgate.data.streams import find_encoding, open_bytes, open_text
@@ -34,6 +35,7 @@ from bandgate.study import ReadOptions
 _DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _BINARY_SUFFIXES = {".parquet", ".pq", ".arrow", ".feather", ".xlsx"}
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_COUNTER_NAMES = {"index", "level_0", "row", "row_number", "rownum", "#", "...1"}
 _FORMATS = "Save it as Parquet, CSV, TSV, JSON Lines, Arrow or xlsx."
 _DEFAULTS = ReadOptions()
 
@@ -100,7 +102,7 @@ def read(request: Request) -> Reading:
                     f"{request.path}: column {name!r} holds {array.type}, not one value in each "
                     "row. Export it as numbers or text."
                 )
-            if column is None or (not name and _is_clutter(column, at)):
+            if column is None or _is_clutter(name, column, at, request):
                 left_out.append(shown)
                 continue
             columns[shown] = column
@@ -140,7 +142,7 @@ def _readable(path: Path) -> Iterator[None]:
         yield
     except PermissionError:
         raise BandgateError(f"{path}: reading it is not permitted. Check its owner.") from None
-    except (*_DAMAGE, pa.ArrowException) as error:
+    except (*_DAMAGE, pa.ArrowException, pd.errors.OutOfBoundsDatetime) as error:
         raise BandgateError(
             f"{path}: it is damaged, cut short or inconsistent ({error}). Export it again."
         ) from error
@@ -201,7 +203,11 @@ def _convert(
         return column, doubt
 
 
-def _is_clutter(unnamed: pd.Series, position: int) -> bool:
-    """Row numbers at either edge, or a column that is empty but for someone's notes."""
-    numbering = is_row_numbers(unnamed) and (position == 0 or unnamed.is_unique)
-    return numbering or 2 * unnamed.count() < len(unnamed)
+def _is_clutter(name: str, column: pd.Series, position: int, request: Request) -> bool:
+    """Row numbers that nobody asked for, or an unnamed column that is empty but for notes."""
+    if name:
+        asked = name in (*request.wanted, *request.optional, *request.numbers)
+        counter = name_key(name) in _COUNTER_NAMES and not asked and is_whole(column)
+        return counter and bool((column.diff().iloc[1:] == 1).all())
+    numbering = is_whole(column) and (position == 0 or column.is_unique)
+    return numbering or 2 * column.count() < len(column)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from bandgate.data.names import final_names
+from bandgate.data.names import final_names, name_key
 from bandgate.data.numbers import Notation
 from bandgate.study import ReadOptions
 
@@ -25,12 +25,13 @@ class Request:
 
     def names(self, found: Sequence[str]) -> list[str]:
         """The names under which the file's columns are returned; empty for an unnamed one."""
-        optional = (*self.optional, *self.text, *self.options.text, *self.numbers)
+        optional = (*self.optional, *self.text, *self.numbers)
         return final_names(self.path, found, self.wanted, optional)
 
     def keeps_text(self, name: str) -> bool:
         """Whether this column must not become numbers or times."""
-        return name not in self.numbers and (name in self.text or name in self.options.text)
+        stated = name_key(name) in map(name_key, self.options.text)
+        return name not in self.numbers and (stated or name in self.text)
 
 
 @dataclass(frozen=True, slots=True)

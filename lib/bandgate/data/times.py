@@ -10,7 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bandgate.data.cells import NON_TEXT_GAPS, CellError, as_text, is_text, is_time, per_value
+from bandgate.data.cells import (
+    NON_TEXT_GAPS,
+    STRAY_REMEDY,
+    CellError,
+    as_text,
+    is_text,
+    is_time,
+    per_value,
+)
 from bandgate.data.numbers import number_or_gap
 from bandgate.errors import BandgateError
 from bandgate.study.reading import TIME_UNITS, ReadOptions
@@ -33,6 +41,7 @@ _ORDERS = (
     ("%y/%m/%d", "%y-%m-%d"),
 )
 _SECONDS = dict(zip(TIME_UNITS, (86_400, 86_400, 3_600, 60, 1, 1e-3), strict=True))
+_MOSTLY = 0.8
 _EXCEL_1970 = 25_569
 _UNIX_SECONDS = (3e8, 4e9)  # 1979 to 2096
 _LAST_SECOND = 2.5e11  # before the year 10000
@@ -58,12 +67,16 @@ def to_times(column: pd.Series, options: ReadOptions) -> pd.Series:
 
 
 def infer_times(text: pd.Series, options: ReadOptions) -> pd.Series | None:
-    """The column as times if all its values are; CellError if they can be read in two ways."""
+    """The column as times if its values are; CellError if only most are, or if ambiguous."""
     filled = text.notna() & ~text.isin(NON_TEXT_GAPS)
     if not filled.any() or not re.match(_DATE_LIKE, text.loc[filled.idxmax()]):
         return None
     times = _from_text(text, options)
-    return times if times.count() == filled.sum() else None
+    if times.count() < _MOSTLY * filled.sum():
+        return None
+    if (stray := filled & times.isna()).any():
+        raise CellError(text[stray].iloc[0], f"which is not a time like the others. {STRAY_REMEDY}")
+    return times
 
 
 def _from_text(text: pd.Series, options: ReadOptions) -> pd.Series:

@@ -1,0 +1,224 @@
+"""Files as people save them give the clean file's frame, or a message."""
+
+import bz2
+import gzip
+import io
+import lzma
+import subprocess
+import sys
+import unicodedata
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pandas.testing import assert_frame_equal
+
+from bandgate.data import limits, streams
+from bandgate.data.reading import digest, read, read_table
+from bandgate.data.source import Request
+from bandgate.errors import BandgateError
+from bandgate.study import ReadOptions
+
+CLEAN = "id,amount,kind,is_fraud\n007,1234.5,card,1\n012,0.25,café,0\n013,,wire,0\n"
+NAMES = ["id", "amount", "kind", "is_fraud"]
+LINES = CLEAN.splitlines()
+EXPECTED = pd.DataFrame(
+    {
+        "id": ["007", "012", "013"],
+        "amount": [1234.5, 0.25, np.nan],
+        "kind": ["card", "café", "wire"],
+        "is_fraud": [1.0, 0.0, 0.0],
+    }
+)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def zipped(*names):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name in names:
+            archive.writestr(name, CLEAN)
+    return content.getvalue()
+
+
+def each_line(change):
+    return "".join(change(at, line) + "\n" for at, line in enumerate(LINES))
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "bare cr": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "decimal comma": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1234", "1.234"),
+    "thousands spaces": EUROPEAN.replace("1234", "1\u00a0234"),
+    "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("0.25", "$0.25"),
+    "percent": CLEAN.replace("0.25", "25%"),
+    "sep line": "sep=;\n" + EUROPEAN,
+    "quoted": each_line(lambda _, line: '"' + line.replace(",", '";"') + '"'),
+    "spaces before quotes": each_line(lambda _, line: '"' + line.replace(",", '", "') + '"'),
+    "padded": CLEAN.replace(",", " , "),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 unmarked": CLEAN.encode("utf-16-be"),
+    "windows": CLEAN.encode("cp1252"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "title": "Fraud, March\n\n" + CLEAN,
+    "export details": "Exported,2024-01-01,,\nBy,Ann,,\n,,,\n" + CLEAN,
+    "group names": "who,what,what,outcome\n" + CLEAN,
+    "empty rows": CLEAN.replace("012", "\n,,,\n  \n012") + ",,,\n\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "header's case and spaces": CLEAN.replace("is_fraud", " Is Fraud "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in rows": each_line(lambda at, line: line + "," * (at > 0)),
+    "row numbers": each_line(lambda at, line: f"{at or ''},{line}"),
+    "row numbers saved twice": each_line(lambda at, line: f"{at or 'Unnamed: 0'},{line}"),
+    "named row numbers": each_line(lambda at, line: f"{at or 'Index'},{line}"),
+    "row names of R": each_line(lambda at, line: f'"{at}",{line}' if at else line),
+    "notes at the side": each_line(lambda at, line: line + (",,Mean,3.5" if at == 1 else ",,,")),
+    **{f"gap {gap}": CLEAN.replace(",,", f",{gap},") for gap in ("NA", "\\N", "?", "#DIV/0!")},
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "zip": zipped("table.csv", "__MACOSX/._table.csv"),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_saved_variant_gives_the_clean_frame(save, variant):
+    assert_frame_equal(read_table(save(VARIANTS[variant]), wanted=["is_fraud"]), EXPECTED)
+
+
+@pytest.mark.parametrize("content", [CLEAN, "\n".join(LINES[1:]), "Title\n" + "\n".join(LINES[1:])])
+def test_columns_name_a_file_and_cost_it_no_row(save, content):
+    assert_frame_equal(read_table(save(content), columns=NAMES), EXPECTED)
+
+
+REFUSED = {
+    "": "the file is empty",
+    "1.5,2.5,0\n3.5,4.5,1\n": "line 1: .*list its 3 names under `columns`",
+    "a,b,a\n1,2,3\n": "more than one column is named 'a'",
+    CLEAN + "014,2.5\n": "line 5: it has 2 cell",
+    CLEAN + "014,2.5,card, debit,0\n": "line 5: it has 5 cell",
+    CLEAN + "Total,1234.75,,1\n": "line 5: .*row of totals",
+    'a,b\n1,"x\n2,y\n3,z\n': "line 2: a quoted cell is not closed",
+    'a,b,c\n1,",0\n2,x,1\n3,",0\n': "line 2: .*stray quotes",
+    "a,b\n1,Привет\n".encode("cp1251"): "line 2: .*`read.encoding`",
+    "a,b\né,1\n".encode() + b"\xe9,2\n": "line 3: .*`read.encoding`",
+    gzip.compress(CLEAN.encode())[:-12]: "cut short",
+    b"PAR1 and no more": "damaged",
+    b"\xd0\xcf\x11\xe0 an old workbook": "not a table in a known format",
+    zipped("a.csv", "b.csv"): "must hold one table",
+}
+
+
+@pytest.mark.parametrize(("content", "message"), REFUSED.items(), ids=list(REFUSED.values()))
+def test_a_broken_file_is_refused_with_its_cause(save, content, message):
+    with pytest.raises(BandgateError, match=message):
+        read_table(save(content))
+
+
+def test_a_missing_file_or_column_gets_a_suggestion(save):
+    path = save(CLEAN)
+    with pytest.raises(BandgateError, match=r"Did you mean 'table\.csv'"):
+        read_table(path.with_name("tabel.csv"))
+    with pytest.raises(BandgateError, match=r"no column 'is_frod'. Did you mean 'is_fraud'"):
+        read_table(path, wanted=["is_frod"])
+
+
+def test_a_value_that_equals_a_wanted_name_is_not_taken_for_the_header(save):
+    with pytest.raises(BandgateError, match="no column 'wire'"):
+        read_table(save(CLEAN), wanted=["wire"])
+
+
+def test_stated_options_settle_what_is_not_guessed(save):
+    path = save("a^b\n1^Привет\n".encode("cp1251"))
+    frame = read_table(path, options=ReadOptions(separator="^", encoding="cp1251"))
+    assert frame.to_dict("list") == {"a": [1.0], "b": ["Привет"]}
+
+
+@pytest.mark.parametrize(
+    "key", [{"separator": ";;"}, {"encoding": "hex"}, {"time_zone": "Mars"}, {"date_format": "dmy"}]
+)
+def test_a_meaningless_option_is_refused(key):
+    with pytest.raises(ValueError, match="is no"):
+        ReadOptions(**key)
+
+
+def test_lines_are_counted_past_titles_empty_rows_and_line_breaks_in_cells(save):
+    path = save('Title\n\nnote,score\n"two\nlines",0.5\n\n,\nfine,oops\n')
+    with pytest.raises(BandgateError, match="line 8: column 'score' has 'oops'"):
+        read_table(path, wanted=["score"], numbers=["score"])
+
+
+def test_whatever_is_skipped_or_assumed_is_noted(save):
+    content = ("Title\n" + VARIANTS["row numbers"] + ",,,,\n").encode("cp1252")
+    notes = " ".join(read(Request(save(content))).notes)
+    for fact in ("cp1252", "1 line(s) above", "1 empty line", "'column 1'"):
+        assert fact in notes
+
+
+def test_a_header_may_leave_a_column_unnamed(save):
+    assert read_table(save("a,,c\nx,y,z\n")).to_dict("list") == {
+        "a": ["x"],
+        "column 2": ["y"],
+        "c": ["z"],
+    }
+
+
+def test_a_gap_in_a_table_of_one_column_keeps_its_row(save):
+    assert read_table(save("x\n1\n\n3\n"))["x"].isna().tolist() == [False, True, False]
+
+
+def test_a_code_far_down_keeps_the_whole_column_as_typed(save, monkeypatch):
+    monkeypatch.setattr(streams, "_BLOCK", 64)
+    codes = [*map(str, range(300)), "1.50", "007"]
+    frame = read_table(save("code,n\n" + "".join(f"{c},{n}\n" for n, c in enumerate(codes))))
+    assert frame["code"].tolist() == codes
+    assert frame["n"].tolist() == list(range(len(codes)))
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet"])
+@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS", "MAX_CELL_LENGTH"])
+def test_a_table_past_a_limit_is_refused(save, monkeypatch, name, limit):
+    path = save(EXPECTED, name)
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(BandgateError, match="the limit of 2"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("MAX_TEXT_BYTES", CLEAN),
+        ("MAX_LINE_BYTES", "a," * 100),
+        ("ALWAYS_UNPACKED_BYTES", gzip.compress(b"a,b\n" * 100_000)),
+    ],
+    ids=["text", "line", "expansion"],
+)
+def test_too_much_text_is_refused(save, monkeypatch, limit, content):
+    monkeypatch.setattr(limits, limit, 20)
+    with pytest.raises(BandgateError, match="the limit of"):
+        read_table(save(content))
+
+
+def test_a_digest_follows_content_and_not_the_path(save):
+    empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+    assert digest(save("")) == empty
+    one, two = (save("rows", f"{folder}/part-0").parent for folder in "ab")
+    save("", "b/_SUCCESS")
+    assert digest(one) == digest(two)
+    save("other rows", "b/part-0")
+    assert digest(one) != digest(two)
+
+
+def test_reading_a_table_imports_nothing_heavy():
+    code = "import sys, bandgate.data.dataset; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    assert not {b"torch", b"sklearn", b"scipy", b"openpyxl"} & set(loaded.split())
