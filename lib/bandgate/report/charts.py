@@ -11,6 +11,7 @@ from bandgate.report.canvas import Chart, drawn, percent_axis, trace
 from bandgate.report.pens import BLUE, MUTED, VERMILION, pens
 
 _MOST_BARS = 35
+_LONGEST_LABEL = 6
 
 
 def coverage_by_budget(verdict: Verdict) -> Chart | None:
@@ -88,7 +89,9 @@ def _budget_axis(axes: Axes, sizes: Sequence[float], budget: str) -> None:
     amount, _, period = budget.partition("/")
     own, unit = _size(budget), "%" if amount.endswith("%") else ""
     doublings = {round(math.log2(size / own)) for size in sizes}
-    ticks = [min(sizes, key=lambda size: abs(size - own * 2**each)) for each in doublings]
+    if len(f"{min(sizes):g}") > _LONGEST_LABEL:
+        doublings = {each for each in doublings if each % 2 == 0}
+    ticks = [min(sizes, key=lambda size: abs(size - own * 2**each)) for each in sorted(doublings)]
     axes.set_xscale("log")
     axes.axvline(own, color=MUTED, linewidth=0.8)
     axes.set_xticks(ticks, [f"{tick:,.6g}{unit}" for tick in ticks])

@@ -104,7 +104,7 @@ def overlap(verdict: Verdict) -> str:
     """How much of the queue would stay the same."""
     if not verdict.changes:
         return ""
-    return f"Both models raise {percent(verdict.changes.overlap)} of the alerts."
+    return f"{percent(verdict.changes.overlap)} of the alerts are common to both models."
 
 
 def threshold(verdict: Verdict) -> str:
@@ -146,12 +146,12 @@ def budget(verdict: Verdict) -> str:
         return f"{verdict.budget}."
     alerts = counted(queue.alerts, "alert")
     text = f"{verdict.budget}: {alerts} among {count(queue.size)} {queue.counts}."
-    if queue.cap is not None and queue.cap < 1:
+    if queue.cap is not None and round(queue.cap, 3) < 1:
         text += f" Even a perfect model would cover only {percent(queue.cap)}."
     return text
 
 
-def test_rows(verdict: Verdict) -> str:
+def tested(verdict: Verdict) -> str:
     """What the models were tested on."""
     parts = []
     if verdict.rows and "test" in verdict.rows:
@@ -192,6 +192,17 @@ def label_bias(verdict: Verdict) -> str:
     return (
         f"If they come mostly from the {live[0]}'s alerts, they favour it: positives that only "
         "the challenger finds were never reviewed."
+    )
+
+
+def scope(verdict: Verdict) -> str:
+    """The caveat that applies when every baseline was trained for this study."""
+    baselines = [verdict.arms[each.baseline] for each in verdict.comparisons]
+    if not baselines or any(arm.fit_seconds is None for arm in baselines):
+        return ""
+    return (
+        f"{verdict.baseline} was trained for this study. To judge against a model that is in use, "
+        "name its scores as the study's incumbent."
     )
 
 

@@ -21,10 +21,11 @@ _RESULTS = {
 _TERMS = {
     "Rule": facts.rule,
     "Budget": facts.budget,
-    "Tested on": facts.test_rows,
+    "Test data": facts.tested,
     "Sensitivity": facts.power,
     "Looks": facts.looks,
     "Labels": facts.label_bias,
+    "Scope": facts.scope,
     "Record": facts.run,
 }
 _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
@@ -33,6 +34,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "Value caught": ("value_caught", percent),
     "Precision": ("precision", percent),
 }
+_ROLES = ("baseline", "", "challenger")
 _GRAVEST_FIRST = (Status.FAIL, Status.WARN, Status.UNKNOWN, Status.PASS)
 
 
@@ -73,15 +75,18 @@ def first_screen(verdict: Verdict) -> FirstScreen:
         for heading, (field, _) in _COLUMNS.items()
         if any(getattr(arm, field) is not None for arm in verdict.arms.values())
     )
-    checks = gravest_first(verdict.checks)
+    findings = [check for check in gravest_first(verdict.checks) if check.status != Status.PASS]
+    troubled = {check.name for check in findings}
     return FirstScreen(
         headline=_headline(verdict),
         columns=columns,
         arms=_arm_rows(verdict, columns) if columns else (),
         results=_facts(verdict, _RESULTS),
         terms=_facts(verdict, _TERMS),
-        findings=tuple(_finding(each, verdict) for each in checks if each.status != Status.PASS),
-        passed=tuple(dict.fromkeys(each.name for each in checks if each.status == Status.PASS)),
+        findings=tuple(_finding(check, verdict) for check in findings),
+        passed=tuple(
+            dict.fromkeys(each.name for each in verdict.checks if each.name not in troubled)
+        ),
     )
 
 
@@ -117,9 +122,7 @@ def _arm_rows(verdict: Verdict, columns: tuple[str, ...]) -> tuple[ArmRow, ...]:
         return tuple(write(getattr(result, field)) for field, write in shown)
 
     rows = []
-    for name in sorted(
-        verdict.arms, key=lambda name: ("baseline", "", "challenger").index(role(verdict, name))
-    ):
+    for name in sorted(verdict.arms, key=lambda name: _ROLES.index(role(verdict, name))):
         arm = verdict.arms[name]
         notes = [role(verdict, name)] if role(verdict, name) not in ("", name) else []
         if failed := arm.seeds.count(None):

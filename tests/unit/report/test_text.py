@@ -73,6 +73,11 @@ def test_warnings_are_told_in_full_and_passes_by_name_only():
     assert all(check.name in text and check.message not in text for check in PASSED)
 
 
+def test_a_check_that_fails_on_one_split_is_not_also_listed_as_passed():
+    verdict = verdict_of("rejected").model_copy(update={"checks": (*PASSED, TOO_FEW)})
+    assert line_of("Checks passed", summary(verdict)) == "Checks passed expectations."
+
+
 def test_a_failure_that_is_a_reason_is_told_once():
     text = flat(summary(verdict_of("rejected")))
     assert text.count(TOO_FEW.message) == 1
@@ -104,6 +109,11 @@ def test_only_a_live_baseline_brings_the_caveat_about_labels():
         summary(verdict_of("adopt"))
     )
     assert "favour" not in summary(verdict_of("planned-looks"))
+
+
+def test_beating_only_a_freshly_trained_baseline_is_not_passed_off_as_beating_the_live_one():
+    assert "ce was trained for this study" in summary(verdict_of("planned-looks"))
+    assert "trained for this study" not in summary(verdict_of("two-baselines"))
 
 
 def test_intervals_are_labelled_with_the_confidence_that_planned_looks_leave_them():
