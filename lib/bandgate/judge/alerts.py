@@ -7,14 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from bandgate.checks import Check, Status
 from bandgate.judge.cases import Cases
 from bandgate.judge.credits import value_target
 from bandgate.judge.results import ArmResult, Changes, CurvePoint, Queue
 from bandgate.metrics import Floats, Indices, alerted_share
 
 CURVE_FACTORS = tuple(map(Fraction, ("1/8", "1/4", "1/2", "3/4", "1", "3/2", "2", "3", "4")))
-_MOST_TIED = 0.1  # Of the slots.
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,21 +121,6 @@ def changes(cases: Cases, new: Sequence[Alerts], old: Sequence[Alerts]) -> Chang
         return Changes(overlap=overlap)
     gained, lost = (np.mean([seed.caught for seed in arm]) - positives for arm in (new, old))
     return Changes(overlap=overlap, gained=max(0.0, gained), lost=max(0.0, lost))
-
-
-def ties_check(cases: Cases, tied: dict[str, float]) -> Check:
-    """Whether any arm leaves much of the queue to chance, by giving many cases one score."""
-    worst, allowed = max(tied, key=tied.__getitem__), _MOST_TIED * float(cases.slots.sum())
-    if not tied[worst]:
-        return Check("ties", Status.PASS, "No scores tie across the cut.", 0.0, allowed)
-    message = (
-        f"In {worst}, {tied[worst]:,.0f} {cases.noun} tie across the cut, and share the slots "
-        "that are left equally."
-    )
-    if tied[worst] <= allowed:
-        return Check("ties", Status.PASS, message, tied[worst], allowed)
-    remedy = " A threshold cannot split them: use finer scores, such as raw margins."
-    return Check("ties", Status.WARN, message + remedy, tied[worst], allowed)
 
 
 def mean_share(cases: Cases, seeds: Sequence[Alerts], index: Indices) -> Floats:

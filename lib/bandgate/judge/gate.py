@@ -131,6 +131,8 @@ def _overrule(verdict: Verdict, gated: Sequence[str]) -> Verdict:
     ]
     notes = [reasons.fixed_models(verdict.fixed_models), reasons.repeated_looks(verdict.looks)]
     told = tuple(filter(None, [*voiding, *verdict.reasons, *notes]))
-    if any(voiding):
-        return verdict.model_copy(update={"verdict": Decision.INCONCLUSIVE, "reasons": told})
-    return verdict.model_copy(update={"reasons": told})
+    if not any(voiding):
+        return verdict.model_copy(update={"reasons": told})
+    void = {"verdict": Decision.INCONCLUSIVE}
+    comparisons = tuple(one.model_copy(update=void) for one in verdict.comparisons)
+    return verdict.model_copy(update={**void, "reasons": told, "comparisons": comparisons})

@@ -12,7 +12,7 @@ import numpy as np
 from bandgate.budget import Budget
 from bandgate.checks import Check, Status
 from bandgate.judge.cases import Cases, effective_count
-from bandgate.metrics import Floats, Ranking, rank_top
+from bandgate.metrics import Floats, rank_top
 from bandgate.rows import Rows
 
 LEAST_IN_BUDGET, ENOUGH_IN_BUDGET = 5, 25
@@ -52,13 +52,12 @@ def stability_check(
     order = math.floor(beta * (pool - 1)) + 1
     depths = total * rng.beta(order, max(pool + 1 - order, 1), _POOLS)
     top = rank_top(negative_scores, weights, depths.max())
-    edges = _at_depth(top, depths)
+    edges = np.searchsorted(top.ahead, depths, side="right") - 1
     error = float(np.sqrt(np.mean(((top.ahead + top.tied)[edges] / total / beta - 1) ** 2)))
 
     message = f"The band's edge misses its share of the negatives by {error:.0%} (RMS)."
     if order >= LEAST_IN_BUDGET:
-        peaks = _at_depth(top, depths * rng.beta(1, order - 1, _POOLS))
-        widths = negative_scores[top.index[peaks]] - negative_scores[top.index[edges]]
+        widths = negative_scores[top.index[0]] - negative_scores[top.index[edges]]
         flat = np.mean(widths <= _FLAT_WIDTH) > _MOST_FLAT_POOLS
         if flat or _quartile_range(negative_scores, weights, rng) <= _FLAT_WIDTH:
             message += " So many scores are equal that the band has no scale. Rank raw margins."
@@ -90,7 +89,9 @@ def _pool_size(split: str, cases: Cases | None) -> Check:
     pool = np.flatnonzero(~cases.positive) if split == "train" else np.arange(len(cases))
     inside = round(effective_count(cases.weigh(pool)) * share, 6)
     status, required = _grade(inside, LEAST_IN_BUDGET, ENOUGH_IN_BUDGET)
-    message = f"The budget holds {inside:,.1f} of the {len(cases):,} {split} {cases.noun}"
+    held = f"{'' if cases.weights is None else 'in effect '}{math.floor(inside):,}"
+    among = f"{len(pool):,} {split} {'negatives' if split == 'train' else cases.noun}"
+    message = f"The budget holds {held} of the {among}"
     if status is Status.PASS:
         return Check("pool-size", status, f"{message}.", inside, required)
     least, enough = (
@@ -139,10 +140,6 @@ def _effective_pool(scores: Floats, weights: Floats | None, beta: float) -> floa
     depth = beta * float(weights.sum())
     top = rank_top(scores, weights, depth)
     return effective_count(weights[top.index[top.ahead < depth]]) / beta
-
-
-def _at_depth(top: Ranking, depths: Floats) -> np.ndarray:
-    return np.searchsorted(top.ahead, depths, side="right") - 1
 
 
 def _quartile_range(scores: Floats, weights: Floats | None, rng: np.random.Generator) -> float:

@@ -63,6 +63,17 @@ def few_units(resampling: Resampling) -> str | None:
     )
 
 
+def few_amounts(decisive: Finding) -> str | None:
+    """That value caught is uncertain because a few positives hold most of it."""
+    count, effective = len(decisive.target.cases), decisive.target.effective_positives
+    if decisive.target.kind != "value" or effective > count / 2:
+        return None
+    return (
+        f"A few large amounts hold most of the value, so {count:,} positives say only as much "
+        f"about it as {effective:,.0f} equal ones would. Cap the amounts, or test on more rows."
+    )
+
+
 def fixed_models(names: Sequence[str]) -> str | None:
     """That the verdict does not extend to retraining these arms."""
     if not names:
@@ -102,9 +113,9 @@ def repeated_looks(looks: Looks) -> str | None:
     """What other verdicts on the same test rows do to this one."""
     if looks.planned is None and looks.number > 1:
         return (
-            f"This is look {looks.number:,} at these test rows, so the chance of a false ADOPT in "
-            f"any of them may be as high as {100 * looks.false_adoption:.3g}%. Set gate.looks to "
-            "plan for repeats."
+            f"This is look {looks.number:,} at these test rows, so the chance of a false adoption "
+            f"in any of them may be as high as {100 * looks.false_adoption:.3g}%. Set gate.looks "
+            "to plan for repeats."
         )
     if looks.planned and looks.planned > 1 and looks.number <= looks.planned:
         return (

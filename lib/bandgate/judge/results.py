@@ -120,7 +120,7 @@ class SegmentResult(_Result):
 
 
 class Comparison(_Result):
-    """The challenger against one baseline, and what that evidence alone would decide."""
+    """The challenger against one baseline, and the verdict if that were the only one."""
 
     baseline: str
     verdict: Decision

@@ -73,18 +73,21 @@ class Question:
     alpha: float
 
     @property
-    def half_width(self) -> float:
-        """The margin of error: Student's intervals for rows and for seeds, added in quadrature.
+    def row_variance(self) -> float:
+        """At least the variance that a true lift of `bar` must have, plus one positive's worth.
 
-        The row variance is at least what a true lift of `bar` must have, and is raised by one
-        positive's worth. Otherwise a few positives on which both arms agree would look certain.
+        Otherwise a few positives on which both arms happen to agree would look certain.
         """
-        evidence, share = self.evidence, abs(self.bar)
+        share, positives = abs(self.bar), self.evidence.positives
+        return max(self.evidence.row_variance, share * (1 - share) / positives) + 1 / positives**2
+
+    @property
+    def half_width(self) -> float:
+        """The margin of error: Student's intervals for rows and for seeds, added in quadrature."""
+        evidence = self.evidence
         if evidence.units - 1 < _MIN_DEGREES:
             return math.inf
-        floor = share * (1 - share) / evidence.positives
-        rows = max(evidence.row_variance, floor) + 1 / evidence.positives**2
-        squared = self._student(evidence.units - 1) ** 2 * rows
+        squared = self._student(evidence.units - 1) ** 2 * self.row_variance
         if evidence.seed_variance > 0:
             squared += self._student(evidence.seed_degrees) ** 2 * evidence.seed_variance
         return math.sqrt(squared)

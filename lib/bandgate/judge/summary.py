@@ -9,8 +9,9 @@ from bandgate.budget import Budget
 from bandgate.checks import Check, Status
 from bandgate.errors import BandgateError
 from bandgate.judge import reasons
-from bandgate.judge.alerts import Alerts, arm_result, changes, queue, ties_check
+from bandgate.judge.alerts import Alerts, arm_result, changes, queue
 from bandgate.judge.cases import Cases
+from bandgate.judge.caveats import caveats
 from bandgate.judge.evidence import Measurements
 from bandgate.judge.hearing import Hearing, hardest
 from bandgate.judge.periods import period_results, reporting_period
@@ -77,7 +78,7 @@ def with_arms(
             "positives": {"test": test.rows.positives} if test.rows.positives else None,
             "queue": queue(cases),
             "fixed_models": tuple(few),
-            "checks": (*verdict.checks, *([ties_check(cases, tied)] if tied else [])),
+            "checks": (*verdict.checks, *caveats(cases, tied)),
         }
     )
 
@@ -128,6 +129,7 @@ def with_hearings(
     told = [
         *reasons.findings(hearing),
         reasons.few_units(resampling) if undecided else None,
+        reasons.few_amounts(hearing.decisive) if undecided else None,
         reasons.settling(needs) if needs else None,
         reasons.thin_segments(chosen.segments),
     ]

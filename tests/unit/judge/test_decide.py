@@ -134,6 +134,7 @@ def test_a_failed_check_voids_the_evidence(new):
     verdict = judge(new, checks=[Check("band", Status.FAIL, "The band was empty.")])
     assert verdict.verdict is Decision.INCONCLUSIVE
     assert "The band was empty." in verdict.reasons[0]
+    assert "ADOPT" not in verdict.to_json()
 
 
 def test_a_warning_does_not():
@@ -196,6 +197,23 @@ def test_catching_more_positives_but_less_value_is_vetoed():
     assert verdict.lift.low > 0.01
     assert verdict.arms["new"].value_caught == pytest.approx(2_800 / 5_400)
     assert verdict.value_lift.value == pytest.approx(-2_300 / 5_400)
+
+
+def test_value_that_rests_on_a_few_amounts_is_not_taken_on_trust():
+    amounts = np.where(np.arange(SIZE) < 2, 1e4, 1.0)
+    verdict = judge(rows=replace(ROWS, amounts=amounts))
+    assert verdict.verdict is Decision.INCONCLUSIVE
+    assert "A few large amounts" in " ".join(verdict.reasons)
+
+
+def test_amounts_of_zero_leave_value_unjudged_and_say_so():
+    verdict = judge(rows=replace(ROWS, amounts=np.zeros(SIZE)))
+    assert (verdict.value_lift, check(verdict, "value-caught").status) == (None, Status.UNKNOWN)
+
+
+def test_uneven_weights_within_an_entity_are_flagged():
+    rows = replace(ROWS, entities=np.arange(SIZE) // 2, weights=1.0 + np.arange(SIZE) % 2)
+    assert check(judge(rows=rows), "entity-weights").observed == SIZE / 2
 
 
 def test_planned_looks_widen_the_interval_and_then_run_out():
