@@ -1,1 +1,56 @@
-"""Decide whether a new model catches more within an alert budget, or was a lucky seed."""
+"""Decide whether a new model catches more within an alert budget, or was a lucky seed.
+
+The public names load on first use, so importing this package loads neither torch nor a service.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bandgate.errors import BandgateError
+    from bandgate.judge.compare import compare
+    from bandgate.judge.results import Decision, Verdict
+    from bandgate.learn.estimators import BandClassifier
+    from bandgate.learn.losses import (
+        LossWarmupWrapper,
+        PAUCAtBudgetLoss,
+        RecallAtQuantileLoss,
+        SmoothAPLoss,
+    )
+    from bandgate.metrics import coverage
+
+_HOMES = {
+    "BandClassifier": "learn.estimators",
+    "BandgateError": "errors",
+    "Decision": "judge.results",
+    "LossWarmupWrapper": "learn.losses",
+    "PAUCAtBudgetLoss": "learn.losses",
+    "RecallAtQuantileLoss": "learn.losses",
+    "SmoothAPLoss": "learn.losses",
+    "Verdict": "judge.results",
+    "compare": "judge.compare",
+    "coverage": "metrics",
+}
+
+__all__ = [
+    "BandClassifier",
+    "BandgateError",
+    "Decision",
+    "LossWarmupWrapper",
+    "PAUCAtBudgetLoss",
+    "RecallAtQuantileLoss",
+    "SmoothAPLoss",
+    "Verdict",
+    "compare",
+    "coverage",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bandgate' has no attribute {name!r}")
+    return getattr(import_module(f"bandgate.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

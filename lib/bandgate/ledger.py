@@ -4,6 +4,7 @@ Rerunning until a challenger passes voids the confidence level. A growing table 
 every week, so rows are recognised one by one, by marks (hashes) of the positives.
 """
 
+import hashlib
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +14,10 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from bandgate.budget import Budget
 from bandgate.errors import BandgateError, require_format
+from bandgate.rows import Rows
+from bandgate.study import Gate
 
 LEDGER_FORMAT = 1
 SAME_ROWS = 0.5
@@ -31,16 +35,31 @@ class _Look:
     marks: Marks
 
 
-def record_look(home: Path, question: str, marks: Marks, planned: int | None) -> int:
+def question(
+    rows: Rows,
+    scores: Mapping[str, NDArray[np.floating]],
+    budget: Budget,
+    gate: Gate,
+    *rest: object,
+) -> str:
+    """A digest of all that a verdict depends on. `rest` holds any further plain settings."""
+    roles = [rows.labels, rows.times, rows.groups, rows.entities, rows.weights, rows.amounts]
+    segments = [segmentation.codes for segmentation in rows.segments.values()]
+    digest = hashlib.sha256(repr([str(budget), gate.model_dump(), list(scores), *rest]).encode())
+    for array in (*roles, *segments, *scores.values()):
+        digest.update(b"-" if array is None else np.ascontiguousarray(array).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def record_look(home: Path, asked: str, marks: Marks, planned: int | None) -> int:
     """Enter a look and return its number on these rows, from 1.
 
-    `question` digests the scores, rows and rule. Asking it again is a replay, and keeps its
-    number. Looks past the `planned` count cannot adopt, so they do not delay the day when enough
-    fresh rows have arrived.
+    Asking the same `question` again is a replay, and keeps its number. Looks past the `planned`
+    count cannot adopt, so they do not delay the day when enough fresh rows have arrived.
     """
     folder = home / "ledger"
     folder.mkdir(parents=True, exist_ok=True)
-    entry = folder / f"{question}.npz"
+    entry = folder / f"{asked}.npz"
     with FileLock(folder / ".lock"):
         if entry.exists():
             return _read(entry).number

@@ -87,6 +87,17 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def folder_digest(folder: Path, *, without: str) -> str:
+    """SHA-256 of a folder's files and their names, but for the one that records the digest.
+
+    Hidden files are passed over, since file managers leave their own behind.
+    """
+    names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    kept = (name for name in names if not any(part.startswith(".") for part in name.parts))
+    digests = {name.as_posix(): file_digest(folder / name) for name in kept}
+    digests.pop(without, None)
+    return fingerprint(digests)
+
+
 def _content(entry: Path) -> str:
-    files = (path for path in entry.rglob("*") if path.is_file() and path != entry / _MANIFEST)
-    return fingerprint({path.relative_to(entry).as_posix(): file_digest(path) for path in files})
+    return folder_digest(entry, without=_MANIFEST)

@@ -80,6 +80,18 @@ def read_document(path: Path) -> Document:
     return document
 
 
+def write_document(content: dict[str, Any]) -> str:
+    """YAML that `read_document` reads back as `content`."""
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, str) and _typed(data) is not data:
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style="'")
+        return super().represent_data(data)
+
+
 def read_text(path: Path) -> str:
     """A small settings file as editors save it: UTF-8, UTF-16 or Windows-1252."""
     try:

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from bandgate.errors import BandgateError, require_format
-from bandgate.study.document import Location, read_document
+from bandgate.study.document import Location, read_document, write_document
 from bandgate.study.schema import STUDY_FORMAT, Study
 from bandgate.study.section import Section, UnknownKeyError
 
@@ -47,7 +46,7 @@ def dump_study(study: Study) -> str:
     """YAML that loads as this very study, from any folder."""
     content = study.model_dump(mode="json", exclude_none=True)
     ordered = {key: content[key] for key in _FIRST_KEYS} | content
-    return RESOLVED_HEADER + yaml.safe_dump(ordered, sort_keys=False, allow_unicode=True)
+    return RESOLVED_HEADER + write_document(ordered)
 
 
 def validate(

@@ -29,6 +29,8 @@ DEFAULT_MAX_DROP = 0.05
 DEFAULT_CONFIDENCE = 0.95
 SCHEDULED_LOOKS = 12
 
+Seed = Annotated[int, Field(ge=0, le=1_000_000)]
+
 
 class Arm(Section):
     """One recipe: a `learner`, or a `loss` for the built-in network. `with` fixes settings."""
@@ -152,7 +154,7 @@ class Study(Layout):
     incumbent: str | None = None
     seeds: Annotated[int, Field(ge=1, le=100)] = 5
     trials: Annotated[int, Field(ge=1, le=200)] = 4
-    seed: Annotated[int, Field(ge=0, le=1_000_000)] = 0
+    seed: Seed = 0
     schedule: str | None = None
     gate: Gate = Field(default=Gate(), validate_default=True)
     arms: dict[str, Arm] = Field(default=DEFAULT_ARMS, max_length=50)

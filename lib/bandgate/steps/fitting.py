@@ -1,0 +1,140 @@
+"""One fit: an arm with one trial's settings and one seed, stored and scored on validation."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import JsonValue
+
+from bandgate.budget import Budget
+from bandgate.checks import Check, Status
+from bandgate.data.dataset import Split
+from bandgate.judge import selection
+from bandgate.judge.pool import stability_check
+from bandgate.learn import arms
+from bandgate.learn.contract import Sample, Scorer, TrainingData
+from bandgate.learn.record import FitFailed, TrainingRecord
+from bandgate.serving import checked_scores
+from bandgate.steps.preparing import StoredDataset, read_checks, write_checks
+from bandgate.steps.versions import versions
+from bandgate.store import Ref, file_digest
+from bandgate.study import Arm, Study
+
+_MODEL, _SCORES, _FAILURE = "model", "scores.npy", "failure.txt"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """What to fit. `stage` is `trial` in the search and `seed` after it; `number` counts from 1."""
+
+    name: str
+    arm: Arm
+    settings: dict[str, JsonValue]
+    seed: int
+    stage: str
+    number: int
+    dataset: StoredDataset
+    budget: Budget
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.stage} {self.number}"
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """A finished job. Either it has a `value` on validation, or `failure` says why not."""
+
+    job: Job
+    ref: Ref
+    value: float | None
+    failure: str | None
+
+    @property
+    def model_folder(self) -> Path:
+        return self.job.dataset.store.path(self.ref) / _MODEL
+
+    def scorer(self) -> Scorer:
+        return arms.load(self.job.arm, self.job.settings, self.model_folder)
+
+    def record(self) -> TrainingRecord | None:
+        return None if self.failure else TrainingRecord.load(self.model_folder)
+
+    def validation_scores(self) -> NDArray[np.floating]:
+        """NaN throughout if the fit failed."""
+        return np.load(self.model_folder.with_name(_SCORES), mmap_mode="r")
+
+
+def fit(job: Job) -> Fit:
+    """Train the job's model, unless the store already holds it."""
+    store = job.dataset.store
+    inputs = _inputs(job.dataset, job.budget, job.seed) | {
+        "arm": job.arm.model_dump(),
+        "settings": job.settings,
+        "plugins": sorted(map(file_digest, arms.source_files(job.arm))),
+    }
+    ref = store.ensure("fit", inputs, lambda out: _train(job, out))
+    if (failure := store.path(ref) / _FAILURE).exists():
+        return Fit(job, ref, value=None, failure=failure.read_text(encoding="utf-8"))
+    rows, scores = job.dataset.split("validation").rows, np.load(store.path(ref) / _SCORES)
+    return Fit(job, ref, selection.value(rows, scores, job.budget), failure=None)
+
+
+def check_stability(study: Study, dataset: StoredDataset) -> list[Check]:
+    """Whether a short warm-up's scores give a steady threshold at the budget."""
+
+    def build(out: Path) -> None:
+        write_checks(out, [_stability(study, dataset, out)])
+
+    ref = dataset.store.ensure("warm-up", _inputs(dataset, study.budget, study.seed), build)
+    return read_checks(dataset.store, ref)
+
+
+def _train(job: Job, out: Path) -> None:
+    data = _training_data(job.dataset, job.budget)
+    assert data.validation is not None
+    (out / _MODEL).mkdir()
+    try:
+        arms.build(job.arm, job.settings).fit(data, seed=job.seed, out=out / _MODEL)
+        # Scores come from the reloaded model, so what is judged is what would be served.
+        reloaded = arms.load(job.arm, job.settings, out / _MODEL)
+        scores = checked_scores(reloaded, data.validation.features)
+    except FitFailed as error:
+        (out / _FAILURE).write_text(str(error), encoding="utf-8")
+        scores = np.full(len(data.validation.labels), np.nan, np.float32)
+    np.save(out / _SCORES, scores)
+
+
+def _stability(study: Study, dataset: StoredDataset, out: Path) -> Check:
+    data, learner = _training_data(dataset, study.budget), arms.warm_up_learner()
+    try:
+        learner.fit(data, seed=study.seed, out=out)
+        scores = checked_scores(learner.load(out), data.train.features)
+    except FitFailed as error:
+        return Check("quantile-stability", Status.FAIL, f"The warm-up fit failed. {error}")
+    negative, weights = ~data.train.labels, data.train.weights
+    return stability_check(
+        scores[negative],
+        beta=data.budget,
+        weights=None if weights is None else weights[negative],
+        seed=study.seed,
+    )
+
+
+def _training_data(dataset: StoredDataset, budget: Budget) -> TrainingData:
+    train = dataset.split("train")
+    return TrainingData(
+        train=_sample(train),
+        validation=_sample(dataset.split("validation")),
+        categories=dataset.encoding().categories,
+        budget=selection.budget_share(train.rows, budget),
+    )
+
+
+def _sample(split: Split) -> Sample:
+    return Sample(split.features, split.rows.labels, split.rows.weights)
+
+
+def _inputs(dataset: StoredDataset, budget: Budget, seed: int) -> dict[str, object]:
+    return {"dataset": dataset.ref.content, "budget": str(budget), "seed": seed, "code": versions()}

@@ -1,0 +1,82 @@
+"""Reading the test rows, once, and putting the fresh-seed fits through the gate."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandgate.checks import Check, Status
+from bandgate.judge import selection
+from bandgate.judge.gate import decide
+from bandgate.judge.results import Scores, Verdict
+from bandgate.learn.record import FitFailed
+from bandgate.ledger import question, record_look
+from bandgate.serving import checked_scores
+from bandgate.steps.fitting import Fit
+from bandgate.steps.searching import by_arm
+from bandgate.study import INCUMBENT, Study
+
+_CONTRASTS = [("pauc", "ce")]
+
+
+def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Check]) -> Verdict:
+    """Freeze the shipped model on validation, then score the test rows, count the look, decide."""
+    seeds, dataset = by_arm(fits), fits[0].job.dataset
+    held_out = {challenger: np.stack([fit.validation_scores() for fit in seeds[challenger]])}
+    validation = Scores(dataset.split("validation").rows, held_out)
+    shipped = selection.ship(validation, challenger, study.budget)
+
+    test = dataset.split("test")
+    columns = {} if test.incumbent is None else {INCUMBENT: test.incumbent[None]}
+    columns |= {name: np.stack([_test_scores(fit) for fit in each]) for name, each in seeds.items()}
+    asked = question(test.rows, columns, study.budget, study.gate, challenger, study.seed)
+    return decide(
+        Scores(test.rows, columns),
+        budget=study.budget,
+        gate=study.gate,
+        baselines=study.baselines,
+        challenger=challenger,
+        shipped=shipped,
+        checks=[*checks, *_training_checks(seeds, gated={challenger, *study.baselines})],
+        contrasts=[pair for pair in _CONTRASTS if set(pair) <= seeds.keys()],
+        look=record_look(dataset.store.home, asked, test.marks, study.gate.looks),
+        seed=study.seed,
+    )
+
+
+def _test_scores(fit: Fit) -> NDArray[np.floating]:
+    """NaN throughout if the model is missing or cannot score the rows: a seed is never dropped."""
+    dataset = fit.job.dataset
+
+    def build(out: Path) -> None:
+        features = dataset.split("test").features
+        scores: NDArray[np.floating] = np.full(len(features), np.nan, np.float32)
+        if not fit.failure:
+            with suppress(FitFailed):
+                scores = checked_scores(fit.scorer(), features)
+        np.save(out / "scores.npy", scores)
+
+    ref = dataset.store.ensure("test", {"fit": fit.ref.key, "model": fit.ref.content}, build)
+    return np.load(dataset.store.path(ref) / "scores.npy")
+
+
+def _training_checks(seeds: Mapping[str, Sequence[Fit]], gated: set[str]) -> list[Check]:
+    """A fault in the challenger or a baseline blocks adoption. In another arm it only warns."""
+    checks = [
+        Check("training", Status.FAIL if name in gated else Status.WARN, message)
+        for name, fits in seeds.items()
+        for message in _faults(name, fits)
+    ]
+    count = sum(map(len, seeds.values()))
+    return checks or [Check("training", Status.PASS, f"All {count} fits ended without a fault.")]
+
+
+def _faults(name: str, fits: Sequence[Fit]) -> list[str]:
+    numbers: dict[str, list[str]] = {}
+    for fit in fits:
+        record = fit.record()
+        for fault in [fit.failure] if fit.failure else record.problems if record else []:
+            numbers.setdefault(fault, []).append(str(fit.job.number))
+    return [f"{name}, seed {', '.join(each)}: {fault}" for fault, each in numbers.items()]

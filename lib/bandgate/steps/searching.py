@@ -1,0 +1,70 @@
+"""Search, then measure: equal trials for every arm, then seeds that the search never used.
+
+A seed that is lucky on validation stays lucky on test, so nothing that the search chose may be
+measured with the seeds that chose it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from bandgate.judge import selection
+from bandgate.judge.results import Scores
+from bandgate.learn import arms
+from bandgate.steps.fitting import Fit, Job
+from bandgate.steps.preparing import StoredDataset
+from bandgate.study import Study
+
+# Each value of `seed` owns a block of seeds: its first half for trials, its second for the fits.
+_SEED_BLOCK = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """What validation chose: each arm's best trial, and the one challenger to be gated."""
+
+    best: dict[str, Fit]
+    challenger: str
+
+
+def trial_jobs(study: Study, dataset: StoredDataset) -> list[Job]:
+    """The search. Trial `i` has the same seed in every arm."""
+    first = study.seed * _SEED_BLOCK
+    return [
+        Job(name, arm, settings, first + i, "trial", i + 1, dataset, study.budget)
+        for name, arm in study.arms.items()
+        for i, settings in enumerate(arms.trials(arm, study.trials, study.seed))
+    ]
+
+
+def choose(study: Study, trials: Sequence[Fit], dataset: StoredDataset) -> Choice:
+    """Pick each arm's settings and the challenger. Ties go to the earlier one."""
+    best = {name: max(fits, key=_merit) for name, fits in by_arm(trials).items()}
+    scores = {name: best[name].validation_scores()[None] for name in study.challengers}
+    validation = Scores(dataset.split("validation").rows, scores)
+    return Choice(best, selection.choose_challenger(validation, study.challengers, study.budget))
+
+
+def seed_jobs(study: Study, choice: Choice) -> list[Job]:
+    """Each arm's chosen settings under fresh seeds, the same in every arm."""
+    first = study.seed * _SEED_BLOCK + _SEED_BLOCK // 2
+    return [
+        replace(trial.job, seed=first + i, stage="seed", number=i + 1)
+        for trial in choice.best.values()
+        for i in range(study.seeds)
+    ]
+
+
+def by_arm(fits: Sequence[Fit]) -> dict[str, list[Fit]]:
+    """The fits of each arm, in the order given."""
+    grouped: dict[str, list[Fit]] = {}
+    for fit in fits:
+        grouped.setdefault(fit.job.name, []).append(fit)
+    return grouped
+
+
+def _merit(trial: Fit) -> tuple[bool, float]:
+    """A sound trial beats any that has problems, and that beats a failed one."""
+    if trial.value is None:
+        return False, -1.0
+    record = trial.record()
+    return not (record and record.problems), trial.value

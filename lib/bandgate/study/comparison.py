@@ -1,0 +1,48 @@
+"""What `bandgate compare` is asked: a study's roles and rule, for scores that already exist."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from bandgate.errors import suggest
+from bandgate.study.quantities import BudgetField
+from bandgate.study.schema import Gate, Layout, Seed
+from bandgate.study.section import Names
+
+Columns = Annotated[Names, Field(min_length=1)]
+
+
+class ScoreFile(Layout):
+    """A file with one score column for each fixed model, or one for each seed of a recipe."""
+
+    file: Path
+    label: str = ""
+    baseline: Columns
+    challenger: Columns
+    budget: BudgetField
+    shipped: str | None = None
+    threshold: float | None = None
+    gate: Gate = Gate()
+    seed: Seed = 0
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether a label column is named. Without one, only overlap and volume can be told."""
+        return bool(self.label)
+
+    @model_validator(mode="after")
+    def _columns_fit_together(self) -> Self:
+        if self.budget.period:
+            self.require_time(f"The budget {self.budget}")
+        for arm in (self.baseline, self.challenger):
+            if len({name.strip().casefold() for name in arm}) < len(arm):
+                raise ValueError("a score column is listed twice. List each seed's column once.")
+            if self.label in arm:
+                raise ValueError(f"{self.label!r} is the label. Name a column of scores.")
+        if self.shipped is not None and self.shipped not in self.challenger:
+            hint = suggest(self.shipped, self.challenger)
+            raise ValueError(f"--shipped must name one of the challenger's columns. {hint}")
+        if self.threshold is not None and self.shipped is None and len(self.challenger) > 1:
+            raise ValueError("a threshold belongs to one model. Name its column with --shipped.")
+        return self

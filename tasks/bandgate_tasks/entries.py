@@ -1,0 +1,104 @@
+"""What MLflow is told about a study, a fit and a verdict, as plain keys and values."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bandgate.judge.results import Estimate, Verdict
+from bandgate.names import safe_name
+from bandgate.steps.fitting import Fit
+from bandgate.study import Study
+
+_LONGEST_PARAM = 6000  # MLflow cuts longer ones in silence
+
+
+@dataclass(frozen=True, slots=True)
+class Entries:
+    """One batch for one run. A curve maps steps to values. What is None is not logged."""
+
+    params: Mapping[str, str] = field(default_factory=dict)
+    tags: Mapping[str, str | None] = field(default_factory=dict)
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    curves: Mapping[str, Mapping[int, float | None]] = field(default_factory=dict)
+
+
+def of_study(study: Study) -> Entries:
+    """The study's settings, to filter runs by. The artifact study.yaml holds them in full."""
+    settings = study.model_dump(mode="json", exclude_none=True, exclude={"format", "read"})
+    sections = {
+        f"{name}.{k}": v for name in ("gate", "split") for k, v in settings.pop(name).items()
+    }
+    params = {key: _text(value) for key, value in (settings | sections).items()}
+    return Entries(params=params, tags={"stage": "study"})
+
+
+def of_fit(fit: Fit) -> Entries:
+    """A fit's settings, its result on validation and its training curves."""
+    job, record = fit.job, fit.record()
+    settings = {f"with.{safe_name(key)}": value for key, value in job.settings.items()}
+    params = {"arm": job.name, "seed": job.seed, **job.arm.model_dump(include={"loss", "learner"})}
+    return Entries(
+        params={
+            key: _text(value) for key, value in (params | settings).items() if value is not None
+        },
+        tags={"stage": job.stage, "reused": _text(fit.ref.reused), "failure": fit.failure},
+        metrics={"validation_coverage": fit.value, "fit_seconds": fit.ref.seconds},
+        curves={
+            f"curve/{safe_name(name)}": dict(zip(record.steps, values, strict=True))
+            for name, values in record.curves.items()
+        }
+        if record
+        else {},
+    )
+
+
+def of_test_result(fit: Fit, verdict: Verdict) -> Entries:
+    """A fresh-seed fit's result on the test rows, known only after the gate."""
+    result = verdict.arms[fit.job.name]
+    return Entries(metrics={"test_coverage": result.seeds[fit.job.number - 1]})
+
+
+def of_verdict(verdict: Verdict) -> Entries:
+    """The decision and its figures. Where a name had to be made safe, a tag keeps the original."""
+    metrics = _interval("lift", verdict.lift) | _interval("value_lift", verdict.value_lift)
+    metrics |= _interval("shipped_lift", verdict.shipped.lift if verdict.shipped else None)
+    metrics |= {f"rows/{split}": count for split, count in (verdict.rows or {}).items()}
+    metrics |= {f"positives/{split}": count for split, count in (verdict.positives or {}).items()}
+    names = {f"coverage/{safe_name(name)}": name for name in verdict.arms}
+    metrics |= {key: verdict.arms[name].value for key, name in names.items()}
+    for segment in verdict.segments:
+        key = f"segment_lift/{safe_name(segment.column)}/{safe_name(segment.name)}"
+        names[key] = f"{segment.column}: {segment.name}"
+        metrics[key] = segment.lift.value if segment.lift else None
+    tags = {
+        "verdict": verdict.verdict.value,
+        "baseline": verdict.baseline,
+        "challenger": verdict.challenger,
+        "look": str(verdict.looks.number) if verdict.looks else None,
+        "mlflow.note.content": _as_plain_markdown(" ".join(verdict.reasons)),
+    }
+    tags |= {key: str(value) for key, value in verdict.provenance.items() if "sha256" in key}
+    tags |= {f"name/{key}": name for key, name in names.items() if "." in key}
+    return Entries(tags=tags | _worst_statuses(verdict), metrics=metrics)
+
+
+def _worst_statuses(verdict: Verdict) -> dict[str, str | None]:
+    order = ["pass", "unknown", "warn", "fail"]
+    checks = sorted(verdict.checks, key=lambda check: order.index(check.status))
+    return {f"check/{safe_name(check.name)}": check.status.value for check in checks}
+
+
+def _interval(key: str, estimate: Estimate | None) -> dict[str, float | None]:
+    if estimate is None:
+        return {}
+    return {key: estimate.value, f"{key}_low": estimate.low, f"{key}_high": estimate.high}
+
+
+def _text(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_PARAM else "(too long for a parameter: see study.yaml)"
+
+
+def _as_plain_markdown(text: str) -> str:
+    """MLflow renders a run's note as Markdown, and reasons quote users' names."""
+    return "".join(f"&#{ord(c)};" if c in "\\`*_[]<>&!#|~" else c for c in text[:1000])

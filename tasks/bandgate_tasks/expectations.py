@@ -1,0 +1,193 @@
+"""Great Expectations: a suite from the study, run on every row, and its results as checks.
+
+Results are put in our own words, because the library's quote the failing values.
+"""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import great_expectations as gx
+import pandas as pd
+from great_expectations import expectations as gxe
+from great_expectations.core import ExpectationValidationResult
+from great_expectations.data_context.types.base import ProgressBarsConfig
+
+from bandgate.checks import Check, Status, failures
+from bandgate.data.cells import is_text, is_time
+from bandgate.data.table import Table
+from bandgate.errors import BandgateError, suggest
+from bandgate.study import Expectation, Study
+from bandgate.study.document import read_text
+
+_EXPECT = "expect"
+_REMEDY = "Correct the data, or the study's `expect`."
+
+
+def inspect(study: Study, table: Table) -> list[Check]:
+    """The table's own checks, then one for each unmet expectation, or one that all were met."""
+    with _logging_off():
+        expectations = [*_of_roles(study), *_of_user(study, table.frame)]
+        results = _validate(table.frame, expectations)
+    unmet = {check for result in results if (check := _judge(result, table))}
+    if unmet:
+        # Where both find one fault, the table's own check says it better: it names the line.
+        explained = {check.name for check in failures(table.checks)}
+        rest = [check for check in unmet if not explained & {check.name, "rows"}]
+        return [*table.checks, *sorted(rest, key=lambda check: check.message)]
+    met = f"{table.path.name} meets all {len(results)} expectations, in {len(table.frame):,} rows."
+    return [*table.checks, Check("expectations", Status.PASS, met, len(results), len(results))]
+
+
+def _of_roles(study: Study) -> Iterator[gxe.Expectation]:
+    """What the study's roles imply. `check` names the table's own check of the same thing."""
+    labels = {"check": "labels"}
+    yield gxe.ExpectTableRowCountToBeBetween(min_value=1, meta={"check": "rows"})
+    yield gxe.ExpectColumnValuesToNotBeNull(column=study.label, meta=labels)
+    yield gxe.ExpectColumnUniqueValueCountToBeBetween(column=study.label, min_value=2, meta=labels)
+    for role in ("time", "group", "entity", "weight", "amount", "incumbent"):
+        if (column := getattr(study, role)) is None:
+            continue
+        yield gxe.ExpectColumnValuesToNotBeNull(column=column, meta={"check": role})
+        if role in ("weight", "amount"):
+            yield gxe.ExpectColumnValuesToBeBetween(
+                column=column, min_value=0, strict_min=role == "weight", meta={"check": role}
+            )
+
+
+def _of_user(study: Study, frame: pd.DataFrame) -> Iterator[gxe.Expectation]:
+    if isinstance(study.expect, Path):
+        yield from _load_suite(study.expect)
+        return
+    for column, rule in study.expect.items():
+        yield from _of_rule(column, rule, as_text=column not in frame or is_text(frame[column]))
+
+
+def _of_rule(column: str, rule: Expectation, *, as_text: bool) -> Iterator[gxe.Expectation]:
+    common: dict[str, Any] = {"column": column, "mostly": rule.mostly}
+    if rule.not_null:
+        yield gxe.ExpectColumnValuesToNotBeNull(**common)
+    if rule.unique:
+        yield gxe.ExpectColumnValuesToBeUnique(**common)
+    if rule.min is not None or rule.max is not None:
+        yield gxe.ExpectColumnValuesToBeBetween(min_value=rule.min, max_value=rule.max, **common)
+    if rule.values:
+        allowed = list(rule.values) if as_text else _as_numbers(rule.values)
+        yield gxe.ExpectColumnValuesToBeInSet(value_set=allowed, **common)
+
+
+def _as_numbers(values: tuple[str, ...]) -> list[float]:
+    """The values as a column of numbers holds them, in double and in single precision."""
+    truths = pd.Series(values).str.lower().replace({"true": "1", "false": "0"})
+    numbers = pd.to_numeric(truths, errors="coerce").dropna().astype("float64")
+    return sorted({*numbers, *numbers.astype("float32").astype("float64")})
+
+
+def _load_suite(path: Path) -> list[gxe.Expectation]:
+    try:
+        stored = json.loads(read_text(path))
+        written = stored["expectations"]
+        conditions = [item["kwargs"].get("row_condition") for item in written]
+    except (json.JSONDecodeError, RecursionError, KeyError, TypeError, AttributeError):
+        raise BandgateError(
+            f"{path}: this is not a Great Expectations suite in JSON. Save one with "
+            "`json.dump(suite.to_json_dict(), file)`."
+        ) from None
+    if not written:
+        raise BandgateError(f"{path}: the suite is empty, so it would pass anything. Fill it.")
+    if any(map(_runs_code, conditions)):
+        raise BandgateError(
+            f"{path}: a row_condition is given as text, which pandas would run as code. Build it "
+            "from `Column` objects instead."
+        )
+    return [
+        _load_expectation(item, f"{path}, expectation {n}") for n, item in enumerate(written, 1)
+    ]
+
+
+def _load_expectation(item: dict[str, Any], where: str) -> gxe.Expectation:
+    """One at a time, because a suite drops an expectation that it does not know, and passes."""
+    try:
+        loaded = gx.ExpectationSuite(name="one", expectations=[item | {"id": None}]).expectations
+    except Exception as error:
+        reason = " ".join(str(error).split())[:300]
+        raise BandgateError(f"{where}: it is not valid ({reason}). Correct it.") from None
+    if not loaded:
+        raise BandgateError(
+            f"{where}: Great Expectations knows no {item.get('type')!r} with these arguments. "
+            "Correct or remove it."
+        )
+    return loaded[0].copy(update={"meta": {}})
+
+
+def _runs_code(condition: Any) -> bool:
+    if not isinstance(condition, dict):
+        return bool(condition)
+    nested = condition.get("conditions") or []
+    return "pass_through_filter" in condition or any(map(_runs_code, nested))
+
+
+def _validate(
+    frame: pd.DataFrame, expectations: list[gxe.Expectation]
+) -> list[ExpectationValidationResult]:
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("study").add_dataframe_asset("table")
+    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
+    suite = gx.ExpectationSuite(name="study", expectations=expectations)
+    return batch.validate(suite, result_format="BASIC").results
+
+
+def _judge(result: ExpectationValidationResult, table: Table) -> Check | None:
+    """None if the expectation was met by some rows. The library also passes one that met none."""
+    config, counts = result.expectation_config, result.result
+    assert config is not None
+    rows, column = counts.get("element_count"), config.kwargs.get("column")
+    status = Status.FAIL if config.severity == "critical" else Status.WARN
+    if column is not None and column not in table.frame:
+        finding = f"there is no column {column!r}. {suggest(column, table.frame)}"
+    elif not result.success:
+        finding = f"{_wanted(config.type, config.kwargs)}, but {_found(result, table.frame)}."
+    elif rows == 0:
+        status, finding = Status.WARN, f"{_wanted(config.type, config.kwargs)} applied to no row."
+    elif rows and counts.get("missing_count") == rows:
+        finding = f"{_wanted(config.type, config.kwargs)}, but the column is blank throughout."
+    else:
+        return None
+    name = (config.meta or {}).get("check", _EXPECT)
+    remedy = _REMEDY if name == _EXPECT else "Correct the data."
+    return Check(name, status, f"{table.path.name}: {finding} {remedy}")
+
+
+def _wanted(kind: str, arguments: dict[str, Any]) -> str:
+    hidden = ("batch_id", "column", "row_condition", "result_format")
+    shown = ", ".join(f"{k}={v!r:.80}" for k, v in sorted(arguments.items()) if k not in hidden)
+    column = f" for {arguments['column']!r}" if "column" in arguments else ""
+    return f"{kind.replace('_', ' ')}{column}" + (f" ({shown})" if shown else "")
+
+
+def _found(result: ExpectationValidationResult, frame: pd.DataFrame) -> str:
+    assert result.expectation_config is not None
+    if count := result.result.get("unexpected_count"):
+        return f"{count:,} of {result.result['element_count']:,} rows do not meet that"
+    if result.result:
+        return "the table does not meet that"
+    if (column := result.expectation_config.kwargs.get("column")) is None:
+        return "that cannot be evaluated on this table"
+    kind = "text" if is_text(frame[column]) else "times" if is_time(frame[column]) else "numbers"
+    return f"that cannot be evaluated on this column, which holds {kind}"
+
+
+@contextmanager
+def _logging_off() -> Iterator[None]:
+    """The library logs a traceback for each fault that is reported here as a sentence."""
+    logger = logging.getLogger("great_expectations")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

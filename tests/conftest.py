@@ -1,0 +1,45 @@
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+
+import pytest
+
+from bandgate_flows.cli import main
+
+# Prefect reads these once, at import. The tests must never reach a developer's own servers.
+_PREFECT_HOME = tempfile.TemporaryDirectory(prefix="bandgate-tests-")
+for _name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "BANDGATE_HOME"):
+    os.environ.pop(_name, None)
+os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
+os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+os.environ["PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"] = "180"
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """An empty working directory, and so an empty home."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return tmp_path
+
+
+@pytest.fixture
+def bandgate(workdir, capfd):
+    """Run a command line in this process."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        code = main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        assert "Traceback" not in err
+        return Result(code, out, err)
+
+    return run

@@ -1,0 +1,68 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def prefect_url():
+    """One real Prefect server for all tests, since each start takes many seconds."""
+    from prefect.settings import get_current_settings
+    from prefect.testing.utilities import prefect_test_harness
+
+    with prefect_test_harness(server_startup_timeout=180):
+        yield get_current_settings().api.url
+
+
+@pytest.fixture(scope="session")
+def empty_mlflow_store(tmp_path_factory):
+    from mlflow import MlflowClient
+
+    store = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    MlflowClient(f"sqlite:///{store}").search_experiments()
+    return store
+
+
+@pytest.fixture
+def services(workdir, prefect_url, empty_mlflow_store, monkeypatch):
+    """The shared Prefect server, and a home whose MLflow store is new but already migrated."""
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    (workdir / ".bandgate").mkdir()
+    shutil.copy(empty_mlflow_store, workdir / ".bandgate")
+
+
+@pytest.fixture
+def mlflow(workdir):
+    from mlflow import MlflowClient
+
+    class Runs:
+        @property
+        def client(self):
+            return MlflowClient(f"sqlite:///{workdir}/.bandgate/mlflow.db")
+
+        def where(self, condition):
+            experiments = [each.experiment_id for each in self.client.search_experiments()]
+            return self.client.search_runs(experiments, condition)
+
+        def children(self, run_id):
+            return self.where(f"tags.mlflow.parentRunId = '{run_id}'")
+
+        def artifacts(self, run_id):
+            return {artifact.path for artifact in self.client.list_artifacts(run_id)}
+
+    return Runs()
+
+
+@pytest.fixture
+def run(bandgate, services):
+    """Run a study, and return the command's result with the verdict that it printed."""
+
+    def run(study, *flags):
+        result = bandgate("run", study, "--out", "out", "--json", *flags)
+        assert result.code not in (1, 2), result.err
+        verdict = json.loads(result.out)
+        assert verdict == json.loads(Path("out/verdict.json").read_text())
+        return result, verdict
+
+    return run

@@ -1,0 +1,104 @@
+"""The installed command, in processes of its own."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+import zipfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from bandgate.study.files import load_study
+from tests.tables import payments, write_study
+
+ROOT = Path(__file__).parents[2]
+COMMAND = str(Path(sys.executable).with_name("bandgate"))
+HEAVY = {"torch", "lightgbm", "prefect", "mlflow", "great_expectations", "matplotlib", "sklearn"}
+
+
+def processes_in(folder):
+    others = (p for p in psutil.process_iter(["cwd"]) if p.pid != os.getpid())
+    return [process.cmdline() for process in others if process.info["cwd"] == str(folder)]
+
+
+def test_a_run_needs_no_server_says_only_its_own_words_and_leaves_a_ui_to_open(workdir):
+    environment = {key: value for key, value in os.environ.items() if "PREFECT" not in key}
+    done = subprocess.run(
+        [COMMAND, "run", write_study(payments())], capture_output=True, text=True, env=environment
+    )
+
+    verdict, report, mlflow = done.stdout.splitlines()[-3:]
+    assert (verdict, done.returncode) in {("Verdict: KEEP", 3), ("Verdict: INCONCLUSIVE", 4)}
+    assert Path(report.removeprefix("Report: ")).is_relative_to(workdir / ".bandgate/runs/payments")
+    assert Path(report.removeprefix("Report: ")).is_file()
+    assert "bandgate ui" in mlflow
+    ours = ("Starting", "Validat", "Splitting", "Checking", "[", "Scoring", "Writing")
+    assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
+    assert {path.name for path in workdir.iterdir()} == {
+        ".bandgate",
+        "payments.parquet",
+        "study.yaml",
+    }
+    assert processes_in(workdir) == []
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with subprocess.Popen([COMMAND, "ui", "--port", str(port)], stdout=subprocess.PIPE) as ui:
+        try:
+            url = ui.stdout.readline().decode().split()[-1]
+            query = f"{url}/api/2.0/mlflow/experiments/get-by-name?experiment_name=payments"
+            with urllib.request.urlopen(query, timeout=120) as answer:
+                assert b'"payments"' in answer.read()
+        finally:
+            ui.send_signal(signal.SIGTERM)
+    assert url == f"http://127.0.0.1:{port}"
+    assert processes_in(workdir) == []
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import bandgate; bandgate.coverage([0, 1], [0, 1], '1%'); bandgate.compare",
+        "from bandgate_flows.cli import main; main(['--help'])",
+        "from bandgate_flows.cli import main; assert 3 == main('compare t.csv --label fraud "
+        "--baseline live --challenger a --budget 4%'.split())",
+    ],
+    ids=["import", "help", "compare"],
+)
+def test_light_uses_load_neither_torch_nor_a_service(workdir, program):
+    payments().to_csv("t.csv", index=False)
+    listing = f"{program}; import sys; print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", listing], capture_output=True, check=True, text=True
+    )
+
+    assert HEAVY & set(done.stdout.splitlines()[-1].split()) == set()
+
+
+def test_the_wheel_carries_the_example_and_the_report(workdir):
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "-o", "dist", ROOT], check=True
+    )
+    zipfile.ZipFile(next(Path("dist").glob("*.whl"))).extractall("site")
+    program = (
+        "import bandgate_flows.cli as cli; assert 'site/' in cli.__file__; "
+        "exit(cli.main(['init', 'demo']))"
+    )
+    subprocess.run(
+        [sys.executable, "-c", program], check=True, env=os.environ | {"PYTHONPATH": "site"}
+    )
+
+    assert load_study(Path("demo")).data.stat().st_size > 500_000
+    templates = {path.name for path in (ROOT / "lib/bandgate/report/templates").rglob("*")}
+    assert {path.name for path in Path("site/bandgate/report/templates").rglob("*")} == templates
+
+
+def test_init_keeps_a_study_that_the_user_has_changed(bandgate):
+    Path("study.yaml").write_text("mine")
+
+    assert bandgate("init", ".").code == 2
+    assert Path("study.yaml").read_text() == "mine"
