@@ -71,7 +71,6 @@ class _TextFile:
         names = [str(at) for at in range(width)]
         parsing = pyarrow.csv.ParseOptions(
             delimiter=self.separator,
-            ignore_empty_lines=False,
             invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
         )
         types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))

@@ -4,9 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from bandgate.data import limits
 from bandgate.data.header import Header, Record
@@ -14,6 +17,7 @@ from bandgate.data.numbers import Notation, plain_numbers
 from bandgate.data.source import Request, Source, drain
 from bandgate.errors import BandgateError
 
+Mask = NDArray[np.bool_]
 Batch = list[pa.Array]
 """Some rows, as one array of text for each column."""
 
@@ -39,13 +43,17 @@ def head_of(records: Iterable[Record]) -> list[Record]:
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    """A table whose header is found. `records` reads the file from its start at each call."""
+    """A table whose header is found. `records` reads the file from its start at each call.
+
+    `unit` is what messages count: a text file has lines, and a sheet has rows, whose empty cells
+    at the end are not stored.
+    """
 
     request: Request
     header: Header
     records: Callable[[], Iterator[Record]]
     notation: Notation
-    unit: str
+    unit: Literal["line", "row"]
 
     def source(self, batches: Callable[[], Iterator[Batch]], notes: Iterable[str] = ()) -> Source:
         """Gather the batches, which hold the same rows as the records below the header."""
@@ -54,35 +62,49 @@ class Grid:
         gathered = None
         while gathered is None:  # at most twice
             gathered = self._gather(batches(), text)
-        arrays, empty_rows = gathered
-        self._refuse_totals(arrays)
+        arrays, empty = gathered
+        kept = self._data_rows(names, empty)
+        if not kept.all():
+            arrays = [array.filter(kept) for array in drain(arrays)]
+
+        def locate(row: int) -> str:
+            record = next(islice(self._body(), int(np.flatnonzero(kept)[row]), None))
+            return f"{self.unit} {record.line:,}"
+
+        self._refuse_totals(arrays, locate)
         notes = list(notes)
         if self.header.titles:
             notes.append(f"Skipped {self.header.titles:,} {self.unit}(s) above the table.")
-        if empty_rows:
-            notes.append(f"Skipped {empty_rows:,} empty {self.unit}(s).")
-        return Source(names, drain(arrays), self.locate, self.notation, notes=tuple(notes))
+        if skipped := np.count_nonzero(~kept):
+            notes.append(f"Skipped {skipped:,} empty row(s).")
+        return Source(names, drain(arrays), locate, self.notation, notes=tuple(notes))
 
-    def batches(self, *, pad: bool = False) -> Iterator[Batch]:
-        """The records as batches. Short rows are an error unless `pad`."""
+    def batches(self) -> Iterator[Batch]:
+        """The records as batches."""
         width = len(self.header.names)
-        rows = (self._fitted(record, width, pad) for record in self._body())
+        rows = (self._fitted(record, width) for record in self._body())
         while some := list(islice(rows, _BATCH_CELLS // width)):
             yield [pa.array(cells, pa.string()) for cells in zip(*some, strict=True)]
 
-    def locate(self, row: int) -> str:
-        """The place of a data row. It reads the file again, so it is for messages only."""
-        rows = (r for r in self._body() if len(self.header.names) == 1 or "".join(r.cells).strip())
-        return f"{self.unit} {next(islice(rows, row, None)).line:,}"
-
     def _body(self) -> Iterator[Record]:
-        return (record for record in self.records() if record.line > self.header.last_line)
+        """The records below the header. Among several columns, a blank line is no row at all."""
+        all_count = self.unit == "row" or len(self.header.names) == 1
+        below = (record for record in self.records() if record.line > self.header.last_line)
+        return (record for record in below if all_count or len(record.cells) > 1 or record.filled)
 
-    def _fitted(self, record: Record, width: int, pad: bool) -> list[str]:
+    def _data_rows(self, names: list[str], empty: Mask) -> Mask:
+        """An empty row is layout, unless it can be a row of gaps and data follows it."""
+        kept = ~empty
+        if self.request.gap_rows and set(names) <= set(self.request.wanted):
+            kept[: np.flatnonzero(kept).max(initial=0) + 1] = True
+        return kept
+
+    def _fitted(self, record: Record, width: int) -> list[str]:
         cells = record.cells
         if len(cells) == width:
             return cells
-        if "".join(cells[width:]).strip() or (len(cells) < width and record.filled and not pad):
+        cut_short = len(cells) < width and record.filled and self.unit == "line"
+        if cut_short or "".join(cells[width:]).strip():
             raise BandgateError(
                 f"{self.request.path}, {self.unit} {record.line:,}: it has {len(cells):,} cell(s), "
                 f"but the table has {width:,} columns. Correct or delete it; a cell that holds the "
@@ -92,16 +114,22 @@ class Grid:
 
     def _gather(
         self, batches: Iterator[Batch], text: set[int]
-    ) -> tuple[list[pa.ChunkedArray], int] | None:
-        """The columns and the number of empty rows. Plain numbers are converted as they come,
-        since their text would not fit in memory. A column that proves to be more than that joins
-        `text`; if its earlier cells are gone by then, the result is None and a new pass is due."""
+    ) -> tuple[list[pa.ChunkedArray], Mask] | None:
+        """The columns, and which rows are empty.
+
+        Plain numbers are converted as they come, since their text would not fit in memory. A
+        column that proves to be more than that joins `text`; if its earlier cells are converted
+        by then, the result is None and a new pass is due.
+        """
         chunks: list[list[pa.Array]] = [[] for _ in self.header.names]
-        rows, empty_rows, complete = 0, 0, True
+        empty, rows, complete = [np.zeros(0, bool)], 0, True
         limits.require_shape(self.request.path, rows, len(chunks))
-        for batch in batches:
-            kept = _without_empty_rows([pc.utf8_trim_whitespace(cells) for cells in batch])
-            for at, cells in enumerate(kept):
+        for padded in batches:
+            batch = [pc.utf8_trim_whitespace(cells) for cells in padded]
+            rows += len(batch[0])
+            limits.require_shape(self.request.path, rows, len(chunks))
+            empty.append(_empty_rows(batch))
+            for at, cells in enumerate(batch):
                 numbers = None
                 if at not in text:
                     numbers = plain_numbers(cells, self.notation, self.request.options.missing)
@@ -109,29 +137,26 @@ class Grid:
                         text.add(at)
                         complete &= not chunks[at]
                 chunks[at].append(cells if numbers is None else numbers)
-            rows += len(kept[0])
-            empty_rows += len(batch[0]) - len(kept[0])
-            limits.require_shape(self.request.path, rows, len(chunks))
         if not complete:
             return None
-        return [pa.chunked_array(c or [pa.array([], pa.string())]) for c in chunks], empty_rows
+        arrays = [pa.chunked_array(column or [pa.array([], pa.string())]) for column in chunks]
+        return arrays, np.concatenate(empty)
 
-    def _refuse_totals(self, arrays: list[pa.ChunkedArray]) -> None:
+    def _refuse_totals(self, arrays: list[pa.ChunkedArray], locate: Callable[[int], str]) -> None:
         lead = next((a for a in arrays if len(a) > 1 and a[-1].as_py() not in (None, "")), None)
         if lead is None or not _TOTAL.fullmatch(str(word := lead[-1].as_py())):
             return
         if pc.index(lead, word).as_py() == len(lead) - 1:
             raise BandgateError(
-                f"{self.request.path}, {self.locate(len(lead) - 1)}: it starts with {word!r}, so "
-                "it seems to be a row of totals. Delete it."
+                f"{self.request.path}, {locate(len(lead) - 1)}: it starts with {word!r}, so it "
+                "seems to be a row of totals. Delete it."
             )
 
 
-def _without_empty_rows(batch: Batch) -> Batch:
-    """In a table of one column, an empty row is a gap and stays."""
-    empty = pa.repeat(len(batch) > 1, len(batch[0]))
+def _empty_rows(batch: Batch) -> Mask:
+    empty = np.ones(len(batch[0]), bool)
     for cells in batch:
-        empty = pc.and_(empty, pc.equal(cells, ""))
-        if not empty.true_count:
-            return batch
-    return [cells.filter(pc.invert(empty)) for cells in batch]
+        empty &= pc.binary_length(cells).to_numpy() == 0
+        if not empty.any():
+            break
+    return empty

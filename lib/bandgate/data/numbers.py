@@ -65,7 +65,7 @@ def plain_numbers(cells: pa.Array, notation: Notation, missing: Collection[str])
     if notation.decimal == ",":
         cells = pc.replace_substring(cells, ",", ".")
     try:
-        cells[:_PROBED].cast(pa.float64())
+        cells[:_PROBED].cast(pa.float64())  # Arrow is slow to fail on many cells
         numbers = cells.cast(pa.float64())
     except pa.ArrowInvalid:
         return None

@@ -81,8 +81,10 @@ def read_table(
     `columns` names the columns of a file without a header. `wanted` columns must exist and be
     unambiguous; they are matched despite case and spacing, and come back in the caller's
     spelling. Where they exist, `text` columns stay as typed and `numbers` must be numbers or gaps.
+    If the file holds nothing but wanted columns, an empty row between others is a row of gaps.
     """
-    reading = read(Request(Path(path), options, columns, wanted, text=text, numbers=numbers))
+    request = Request(Path(path), options, columns, wanted, (), text, numbers, gap_rows=True)
+    reading = read(request)
     reading.require_settled(wanted)
     return reading.frame
 

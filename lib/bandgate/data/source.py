@@ -13,7 +13,11 @@ from bandgate.study import ReadOptions
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A file and what the caller knows about it. `reading.read_table` explains the fields."""
+    """A file and what the caller knows about it; `reading.read_table` explains most fields.
+
+    `optional` names are matched like `wanted` ones, but may be absent. With `gap_rows`, a row of
+    empty cells is data if the file has only wanted columns.
+    """
 
     path: Path
     options: ReadOptions = field(default_factory=ReadOptions)
@@ -22,6 +26,7 @@ class Request:
     optional: Sequence[str] = ()
     text: Sequence[str] = ()
     numbers: Sequence[str] = ()
+    gap_rows: bool = False
 
     def names(self, found: Sequence[str]) -> list[str]:
         """The names under which the file's columns are returned; empty for an unnamed one."""

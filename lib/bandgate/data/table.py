@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bandgate.checks import Check, Status
+from bandgate.checks import Check, Status, failures
 from bandgate.data.cells import CellError, first, is_text, is_time, per_value
 from bandgate.data.hashing import identifier_hashes, plain_identifiers
 from bandgate.data.labels import read_labels
@@ -30,7 +30,8 @@ class Table:
     """A file's mature rows, and the checks on their roles.
 
     In `frame`, the time is datetime64; the weight, the amount and scores are numbers; the group,
-    the entity and segments are text. `unlabelled` says that no row has a label.
+    the entity and segments are text. `unlabelled` says that no row has a label, and that nothing
+    else is wrong.
     """
 
     reading: Reading
@@ -137,14 +138,15 @@ def check_table(
         return Table(reading, layout, np.zeros(0, bool), checks, unlabelled=False)
     _require_finite(reading, scores)
     checks += _role_checks(frame, layout, reading.locate)
+    sound = not failures(checks)
     if not labelled:
-        return Table(reading, layout, np.zeros(len(frame), bool), checks, unlabelled=True)
+        return Table(reading, layout, np.zeros(len(frame), bool), checks, unlabelled=sound)
     labels = read_labels(frame[layout.label], layout.positive, reading.locate)
     if labels.check.status is Status.PASS and layout.label not in layout.read.text:
         numbers = per_value(frame[layout.label], number_or_gap)
         if numbers.notna().all():
             reading = replace(reading, frame=_with(frame, {layout.label: numbers}))
-    return Table(reading, layout, labels.positive, [*checks, labels.check], labels.blank)
+    return Table(reading, layout, labels.positive, [*checks, labels.check], sound and labels.blank)
 
 
 def _with(frame: pd.DataFrame, columns: dict[str, pd.Series]) -> pd.DataFrame:

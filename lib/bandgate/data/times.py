@@ -85,7 +85,7 @@ def _from_text(text: pd.Series, options: ReadOptions) -> pd.Series:
         cells = pa.array(text)
         for iso in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):
-                cells[:100].cast(iso)
+                cells[:100].cast(iso)  # Arrow is slow to fail on many cells
                 return wall_clock(cells.cast(iso).to_pandas(), options).set_axis(text.index)
     return per_value(text, lambda values: _parse(values, pattern, options))
 

@@ -41,7 +41,7 @@ def read_workbook(request: Request) -> Source:
     width = max(len(record.cells) for record in head)
     head = [replace(r, cells=r.cells + [""] * (width - len(r.cells))) for r in head]
     grid = Grid(request, find_header(head, request), records, notation, "row")
-    return grid.source(lambda: grid.batches(pad=True))
+    return grid.source(grid.batches)
 
 
 def _choose_sheet(request: Request) -> str:

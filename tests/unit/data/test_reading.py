@@ -160,7 +160,7 @@ def test_lines_are_counted_past_titles_empty_rows_and_line_breaks_in_cells(save)
 def test_whatever_is_skipped_or_assumed_is_noted(save):
     content = ("Title\n" + VARIANTS["row numbers"] + ",,,,\n").encode("cp1252")
     notes = " ".join(read(Request(save(content))).notes)
-    for fact in ("cp1252", "1 line(s) above", "1 empty line", "'column 1'"):
+    for fact in ("cp1252", "1 line(s) above", "1 empty row", "'column 1'"):
         assert fact in notes
 
 
@@ -172,8 +172,17 @@ def test_a_header_may_leave_a_column_unnamed(save):
     }
 
 
-def test_a_gap_in_a_table_of_one_column_keeps_its_row(save):
-    assert read_table(save("x\n1\n\n3\n"))["x"].isna().tolist() == [False, True, False]
+@pytest.mark.parametrize(
+    ("content", "wanted", "gaps"),
+    [
+        ("x\n1\n\n3\n\n", "x", [False, True, False]),
+        ("x,y\n1,2\n\n,\n3,4\n,\n", "xy", [False, True, False]),
+        ("x,y\n,\n", "xy", [True]),
+        ("x,y\n1,2\n,\n3,4\n", "x", [False, False]),
+    ],
+)
+def test_a_row_of_gaps_keeps_its_place_in_a_file_of_features_only(save, content, wanted, gaps):
+    assert read_table(save(content), wanted=list(wanted))["x"].isna().tolist() == gaps
 
 
 def test_a_code_far_down_keeps_the_whole_column_as_typed(save, monkeypatch):

@@ -70,6 +70,7 @@ def test_bad_labels_fail_a_check(load, values, positive, message):
 
 def test_a_table_may_have_no_labels_yet(load):
     assert load(labelled("", "")).unlabelled
+    assert not load(labelled("", ""), weight="x").unlabelled  # its first weight is zero
     table = load("x,s\n1,0.5\n", labelled=False, label="")
     assert table.checks == []
     assert table.rows().labels.tolist() == [False]
