@@ -19,7 +19,7 @@ from bandgate.judge.shadow import shadow
 from bandgate.metrics import Floats, binary_labels
 from bandgate.rows import Rows
 from bandgate.study import Gate
-from bandgate.study.schema import DEFAULT_CONFIDENCE, DEFAULT_MAX_DROP, DEFAULT_MIN_LIFT
+from bandgate.study.gate import DEFAULT_CONFIDENCE, DEFAULT_MAX_DROP, DEFAULT_MIN_LIFT
 
 
 def compare(

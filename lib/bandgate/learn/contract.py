@@ -33,12 +33,21 @@ class TrainingData:
 
     `categories` gives each column's number of codes, 0 for a number. `budget` is the share of
     rows that can be alerted. `validation` is for early stopping; the pipeline always gives it.
+
+    With `unlabeled`, a False label means unreviewed, and `prior` is the share of those rows that
+    is positive, if the study gives one. `target` holds encoded rows from where the model will run.
+    `importance` is then each training row's frozen density ratio, target over source, which the
+    weights of `validation` already include and those of `train` do not.
     """
 
     train: Sample
     validation: Sample | None
     categories: tuple[int, ...]
     budget: float
+    unlabeled: bool = False
+    prior: float | None = None
+    target: NDArray[np.float32] | None = None
+    importance: NDArray[np.float64] | None = None
 
 
 class Learner(Protocol):

@@ -6,8 +6,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from bandgate.errors import suggest
+from bandgate.study.gate import Gate
 from bandgate.study.quantities import BudgetField
-from bandgate.study.schema import Gate, Layout, Seed
+from bandgate.study.schema import Layout, Seed
 from bandgate.study.section import Names
 
 Columns = Annotated[Names, Field(min_length=1)]

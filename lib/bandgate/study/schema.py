@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     Discriminator,
@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from bandgate.errors import suggest
+from bandgate.study.gate import Gate
 from bandgate.study.quantities import BudgetField, Duration, Share, SplitSize
 from bandgate.study.reading import ReadOptions
 from bandgate.study.section import Names, Section
@@ -24,9 +25,6 @@ INCUMBENT = "incumbent"
 """The name under which the `incumbent:` column stands among the arms."""
 
 DEFAULT_BASELINE = "ce"
-DEFAULT_MIN_LIFT = 0.01
-DEFAULT_MAX_DROP = 0.05
-DEFAULT_CONFIDENCE = 0.95
 SCHEDULED_LOOKS = 12
 
 Seed = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -55,17 +53,6 @@ DEFAULT_ARMS = {
     "hard-negatives": Arm(loss="hard-negatives"),
     "lightgbm": Arm(learner="lightgbm"),
 }
-
-
-class Gate(Section):
-    """The decision rule, fixed before the test rows are read."""
-
-    baselines: Names = ()
-    metric: Literal["coverage"] = "coverage"
-    min_lift: Annotated[Share, Field(ge=0, lt=1)] = DEFAULT_MIN_LIFT
-    max_drop: Annotated[Share, Field(ge=0, lt=1)] = DEFAULT_MAX_DROP
-    confidence: Annotated[Share, Field(ge=0.5, lt=1)] = DEFAULT_CONFIDENCE
-    looks: Annotated[int, Field(ge=1, le=10_000)] | None = None
 
 
 class SplitSizes(Section):
