@@ -121,25 +121,29 @@ class Grid:
         column that proves to be more than that joins `text`; if its earlier cells are converted
         by then, the result is None and a new pass is due.
         """
-        chunks: list[list[pa.Array]] = [[] for _ in self.header.names]
-        empty, rows, complete = [np.zeros(0, bool)], 0, True
-        limits.require_shape(self.request.path, rows, len(chunks))
+        width, missing = len(self.header.names), self.request.options.missing
+        limits.require_shape(self.request.path, 0, width)
+        texts: list[list[pa.Array]] = [[] for _ in range(width)]
+        floats = [bytearray() for _ in range(width)]  # these grow in place, unlike arrays
+        empty, rows = [np.zeros(0, bool)], 0
         for padded in batches:
             batch = [pc.utf8_trim_whitespace(cells) for cells in padded]
             rows += len(batch[0])
-            limits.require_shape(self.request.path, rows, len(chunks))
+            limits.require_shape(self.request.path, rows, width)
             empty.append(_empty_rows(batch))
             for at, cells in enumerate(batch):
-                numbers = None
-                if at not in text:
-                    numbers = plain_numbers(cells, self.notation, self.request.options.missing)
-                    if numbers is None:
-                        text.add(at)
-                        complete &= not chunks[at]
-                chunks[at].append(cells if numbers is None else numbers)
-        if not complete:
+                numbers = None if at in text else plain_numbers(cells, self.notation, missing)
+                if numbers is None:
+                    text.add(at)
+                    texts[at].append(cells)
+                else:
+                    floats[at] += numbers.to_numpy(zero_copy_only=False).tobytes()
+        if any(floats[at] for at in text):
             return None
-        arrays = [pa.chunked_array(column or [pa.array([], pa.string())]) for column in chunks]
+        arrays = [
+            pa.chunked_array(cells or [pa.array(np.frombuffer(numbers), from_pandas=True)])
+            for cells, numbers in zip(texts, floats, strict=True)
+        ]
         return arrays, np.concatenate(empty)
 
     def _refuse_totals(self, arrays: list[pa.ChunkedArray], locate: Callable[[int], str]) -> None:

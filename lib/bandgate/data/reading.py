@@ -107,10 +107,10 @@ def read(request: Request) -> Reading:
             if column is None or _is_clutter(name, column, at, request):
                 left_out.append(shown)
                 continue
-            columns[shown] = column
+            columns[shown] = column.copy()  # a view of Arrow's memory would be read-only
             if doubt:
                 doubts[shown] = doubt
-            del array
+            del array, column
             pa.default_memory_pool().release_unused()
     notes = source.notes
     if left_out:
