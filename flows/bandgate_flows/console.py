@@ -35,7 +35,7 @@ class Exit(IntEnum):
 def guarded(command: Callable[[], int | None]) -> int:
     """Run a command with progress on stderr. Any error becomes a message and an exit code."""
     try:
-        with _progress_on_stderr():
+        with _progress_on_stderr(), _ending_like_ctrl_c():
             return command() or Exit.OK
     except BandgateError as error:
         return complain(f"error: {error}", Exit.BAD_INPUT)
@@ -90,6 +90,20 @@ def _progress_on_stderr() -> Iterator[None]:
             yield
     finally:
         log.removeHandler(handler)
+
+
+@contextlib.contextmanager
+def _ending_like_ctrl_c() -> Iterator[None]:
+    """Unwind on SIGTERM and on a closed terminal too, so that no server is left running."""
+    ending = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    fatal = [number for number in ending if signal.getsignal(number) is signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _missing_module(error: ModuleNotFoundError) -> str:

@@ -1,5 +1,6 @@
 """Each mistake gets its cause, its remedy and the documented exit code."""
 
+import re
 import socket
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from tests.tables import payments, write_study
         ({"data": "paymints.parquet"}, ["line 2", "paymints.parquet", "Correct the path"]),
         ({"label": "fraude"}, ["'fraude'", "Did you mean 'fraud'"]),
         ({"exclude": ["nope"]}, ["'nope'"]),
-        ({"seedz": 3}, ["'seedz'", "Did you mean 'seeds'"]),
+        ({"segmnets": "a"}, ["'segmnets'", "Did you mean 'segments'"]),
         ({"budget": 0.5}, ["0.5% of the rows", "50%"]),
         ({"arms": {"x": {"loss": "pairwise"}}}, ["arms.x", "Did you mean 'pairwise-pauc'"]),
         ({"arms": {"x": {"loss": "acme.losses:focal"}}}, ["'acme'", "Install it"]),
@@ -62,7 +63,7 @@ def test_check_trains_nothing_and_gives_the_smallest_detectable_lift(bandgate, s
     result = bandgate("check", write_study(payments()))
 
     assert result.code == 0
-    assert "detectable" in result.out
+    assert re.search(r"power .* points", result.out)
     assert {path.name for path in Path(".bandgate/cache/v1").iterdir()} == {"validate", "prepare"}
 
 

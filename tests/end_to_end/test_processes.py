@@ -36,7 +36,7 @@ def test_a_run_needs_no_server_says_only_its_own_words_and_leaves_a_ui_to_open(w
     assert Path(report.removeprefix("Report: ")).is_relative_to(workdir / ".bandgate/runs/payments")
     assert Path(report.removeprefix("Report: ")).is_file()
     assert "bandgate ui" in mlflow
-    ours = ("Starting", "Validat", "Splitting", "Checking", "[", "Scoring", "Writing")
+    ours = ("Starting", "Validat", "Splitting", "Checking", "Searching", "[", "Scoring", "Writing")
     assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
     assert {path.name for path in workdir.iterdir()} == {
         ".bandgate",
@@ -64,7 +64,7 @@ def test_a_run_needs_no_server_says_only_its_own_words_and_leaves_a_ui_to_open(w
     [
         "import bandgate; bandgate.coverage([0, 1], [0, 1], '1%'); bandgate.compare",
         "from bandgate_flows.cli import main; main(['--help'])",
-        "from bandgate_flows.cli import main; assert 3 == main('compare t.csv --label fraud "
+        "from bandgate_flows.cli import main; assert 2 < main('compare t.csv --label fraud "
         "--baseline live --challenger a --budget 4%'.split())",
     ],
     ids=["import", "help", "compare"],

@@ -114,7 +114,7 @@ def test_the_model_folder_gives_the_scores_that_were_gated(run, bandgate, challe
 
     result = bandgate("score", "deployed", "today.csv", "--out", "scores.csv", "--keep", "note")
 
-    scored = pd.read_csv("scores.csv", float_precision="round_trip")
+    scored = pd.read_csv("scores.csv")
     assert (result.code, list(scored)) == (0, ["note", "score", "alert"])
     assert scored["note"].tolist() == test["note"].tolist()
     shipped = verdict["shipped"]

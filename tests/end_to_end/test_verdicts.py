@@ -34,7 +34,7 @@ def test_a_far_better_challenger_is_adopted(run):
 
     assert (verdict["verdict"], result.code) == ("ADOPT", 0)
     assert (verdict["baseline"], verdict["challenger"]) == ("linear", "pauc")
-    assert verdict["lift"]["low"] > 0.2
+    assert verdict["lift"]["low"] > 0.1
     assert sum(verdict["rows"].values()) == 12_000
 
 

@@ -49,7 +49,7 @@ class Arm(Section):
 
 DEFAULT_ARMS = {
     DEFAULT_BASELINE: Arm(loss="cross-entropy"),
-    "pauc": Arm(loss="pairwise-pauc"),
+    "pauc": Arm(loss="pauc"),
     "hard-negatives": Arm(loss="hard-negatives"),
     "lightgbm": Arm(learner="lightgbm"),
 }
