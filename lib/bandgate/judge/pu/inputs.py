@@ -1,0 +1,99 @@
+"""Users' scores, priors and settings, checked."""
+
+import math
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bandgate.errors import BandgateError, suggest
+from bandgate.judge.pu.results import Method, Prior
+from bandgate.metrics import Floats, finite_numbers
+
+PriorLike = float | tuple[float, float] | str | Prior
+
+
+def checked_scores(values: ArrayLike, name: str) -> Floats:
+    """At least one score, and all of them finite."""
+    try:
+        shape = np.shape(values)
+    except ValueError:
+        raise BandgateError(f"{name}: their lengths differ. Give one number per row.") from None
+    if len(shape) != 1:
+        raise BandgateError(f"{name}: the shape is {shape}. Give one number per row.")
+    if not shape[0]:
+        raise BandgateError(
+            f"{name}: there are none. An AUC needs at least one labelled positive and one "
+            "unlabeled row."
+        )
+    return finite_numbers(values, name, shape[0])
+
+
+def checked_prior(prior: PriorLike | None) -> Prior | None:
+    """Read a share or a range of shares: `0.01`, `(0.01, 0.05)`, or as text `1%,5%`."""
+    if prior is None:
+        return None
+    if isinstance(prior, Prior):
+        prior = (prior.low, prior.high)
+    ends = _numbers(prior.split(",") if isinstance(prior, str) else prior)
+    if len(ends) not in (1, 2) or not all(0 <= end < 1 for end in ends):
+        raise BandgateError(
+            f"prior: {prior!r} is not a share in [0, 1), nor a range of two. Give the share of "
+            "the unlabeled rows that is positive, such as 0.01, or leave it out."
+        )
+    if ends[0] > ends[-1]:
+        raise BandgateError(f"prior: the range {prior!r} runs backwards. Put its low end first.")
+    return Prior(ends[0], ends[-1])
+
+
+def checked_confidence(confidence: float) -> float:
+    """A two-sided confidence level."""
+    if not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
+        raise BandgateError(
+            f"confidence: found {confidence!r}. Give a share from 0.5 to below 1, such as 0.95."
+        )
+    return float(confidence)
+
+
+def checked_method(name: str, prior: Prior | None) -> Method:
+    """A method, which must have a use for the prior if one is supplied."""
+    if name not in tuple(Method):
+        known = [method.value for method in Method]
+        raise BandgateError(f"method: there is no {name!r}. {suggest(str(name), known)}")
+    method = Method(name)
+    if prior and method.estimates_prior:
+        raise BandgateError(
+            f"prior: the {method} method estimates the prior itself. Leave the prior out, or use "
+            "the bounds method."
+        )
+    return method
+
+
+def checked_negatives(
+    negatives: tuple[float, float] | None, method: Method
+) -> tuple[float, float] | None:
+    """The negatives' mean and standard deviation, which the closed form alone needs."""
+    if method is not Method.CLOSED_FORM:
+        if negatives is not None:
+            raise BandgateError(
+                f"negatives: the {method} method has no use for them. Leave them out, or use the "
+                "closed-form method."
+            )
+        return None
+    found = _numbers(negatives)
+    if len(found) != 2 or not all(map(math.isfinite, found)) or found[1] <= 0:
+        raise BandgateError(
+            f"negatives: found {negatives!r}. The closed-form method needs the mean and the "
+            "standard deviation of the true negatives' scores, as in (0.0, 1.0). If they are "
+            "unknown, use the bounds method."
+        )
+    return found[0], found[1]
+
+
+def _numbers(values: object) -> list[float]:
+    """One number or several, each perhaps text such as `5%`. Anything else gives none."""
+    try:
+        items = np.atleast_1d(np.asarray(values, dtype=object))
+        return [float(str(item).strip().replace("%", "e-2")) + 0.0 for item in items]
+    except ValueError:
+        return []
