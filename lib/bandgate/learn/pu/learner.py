@@ -1,0 +1,164 @@
+"""What the learners share: the baseline's network and optimiser, fed from three pools."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from bandgate.learn.checkpoints import Checkpoints
+from bandgate.learn.contract import Sample, Scorer, TrainingData, require_both_classes
+from bandgate.learn.inputs import Levels, Numbers
+from bandgate.learn.losses.band import score_scale
+from bandgate.learn.network import Network, one_thread
+from bandgate.learn.optimiser import Optimiser
+from bandgate.learn.pu.catalogue import require_inputs
+from bandgate.learn.pu.importance import effective_count
+from bandgate.learn.pu.pools import Pools
+from bandgate.learn.recipe import Positive, Recipe, Widths
+from bandgate.learn.record import FitFailed, TrainingRecord
+from bandgate.learn.search import declared_space, searching
+from bandgate.learn.thinning import thinned
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+Objective = Callable[[float], Tensor]
+"""Draws one step's rows and gives their loss. It is told the share of the steps that are done."""
+
+NETWORK_SPACE = declared_space(Recipe)
+
+_BASELINE = Recipe()
+_CHECKPOINTS = 10
+_POOL_CELLS, _FEWEST_POOLED, _MOST_POOLED = 2**25, 50_000, 1_000_000
+_ROWS_FOR_INPUTS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """What an objective works with.
+
+    `prior` is the share of the source pool's weight that is positive, hidden or labelled.
+    """
+
+    pools: Pools
+    budget: float
+    prior: float
+
+
+@searching(**NETWORK_SPACE)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PULearner(ABC):
+    """Trains on a subclass's objective. The settings, and their search, are the baseline's."""
+
+    name: ClassVar[str]
+    reweighted: ClassVar[bool] = False
+    """Whether source rows are drawn in proportion to their frozen importance weights."""
+
+    hidden: Widths = _BASELINE.hidden
+    steps: Annotated[int, Field(ge=10, le=10_000_000)] | None = _BASELINE.steps
+    learning_rate: Positive = _BASELINE.learning_rate
+    penalty: Annotated[float, Field(ge=0)] = _BASELINE.penalty
+    noise: Annotated[float, Field(ge=0, le=10)] = _BASELINE.noise
+
+    @abstractmethod
+    def objective(self, problem: Problem) -> Objective:
+        """The loss of each step of one fit."""
+
+    def fit(self, data: TrainingData, *, seed: int, out: Path) -> None:
+        """Write the network and its training record into `out`."""
+        network, record = self.train(data, seed=seed)
+        network.save(out)
+        record.save(out)
+
+    def load(self, directory: Path) -> Scorer:
+        """The network that `fit` wrote."""
+        return Network.load(directory).score
+
+    def train(self, data: TrainingData, *, seed: int) -> tuple[Network, TrainingRecord]:
+        """Fit in memory. Without validation rows, the last step's network is kept."""
+        require_both_classes(data.train)
+        known = data.prior is not None or not data.unlabeled
+        require_inputs(self.name, asdict(self), has_target=data.target is not None, has_prior=known)
+        rng = np.random.default_rng(seed)
+        with one_thread(), torch.inference_mode(False):
+            return self._descend(self._problem(data, rng), data)
+
+    def _problem(self, data: TrainingData, rng: np.random.Generator) -> Problem:
+        source = _weighted(data) if self.reweighted else data.train
+        rows = min(max(_POOL_CELLS // max(1, len(data.categories)), _FEWEST_POOLED), _MOST_POOLED)
+        pool, target = thinned(source, rows // 4, rows, rng), data.target
+        if target is not None and len(target) > rows:
+            target = target[np.sort(rng.choice(len(target), rows, replace=False))]
+        typical = thinned(pool, _ROWS_FOR_INPUTS // 4, _ROWS_FOR_INPUTS, rng).features
+        inputs = Numbers.fit(typical, data.categories), Levels.fit(typical, data.categories)
+        network = Network.initial(*inputs, self.hidden, rng, torch.device("cpu"))
+        pools = Pools(pool, target, network, noise=self.noise, rng=rng)
+        return Problem(pools, data.budget, _prior(data, source))
+
+    def _descend(self, problem: Problem, data: TrainingData) -> tuple[Network, TrainingRecord]:
+        pools, network = problem.pools, problem.pools.network
+        steps = Recipe(steps=self.steps).steps_for(len(pools.positives.rows))
+        stops = {steps * (at + 1) // _CHECKPOINTS for at in range(_CHECKPOINTS)}
+        objective, optimiser = self.objective(problem), self._optimiser(pools)
+        checkpoints = Checkpoints(replace(data, train=_weighted(data)), pools.rng)
+        watched = network.prepare(checkpoints.sample.features)
+        states: list[Tensor] = []
+        curves = {checkpoints.curve_name: checkpoints.coverages, "loss": [], "score_spread": []}
+        for step in range(1, steps + 1):
+            progress = (step - 1) / steps
+            loss = objective(progress)
+            if not math.isfinite(loss.item()):
+                raise FitFailed(
+                    f"The loss was {loss.item()} at step {step:,} of {steps:,}. "
+                    "Lower `learning_rate`."
+                )
+            optimiser.step(gradients(loss, network), progress)
+            if step in stops:
+                scores = network.scan(watched)
+                checkpoints.observe(step, scores)
+                states.append(network.flat.clone())
+                curves["loss"].append(loss.item())
+                curves["score_spread"].append(score_scale(torch.from_numpy(scores)).item())
+        kept = checkpoints.kept() if data.validation else -1
+        return (
+            Network(network.numbers, network.levels, network.hidden, states[kept]),
+            TrainingRecord(
+                checkpoints.steps, curves, checkpoints.steps[kept], checkpoints.problems(kept)
+            ),
+        )
+
+    def _optimiser(self, pools: Pools) -> Optimiser:
+        return Optimiser(
+            pools.network,
+            pools.level_shares(),
+            rate=self.learning_rate,
+            penalty=self.penalty,
+            positives=round(effective_count(pools.weights[pools.positives.rows])),
+        )
+
+
+def gradients(loss: Tensor, network: Network) -> tuple[Tensor, ...]:
+    """One for each of the network's parameters."""
+    return torch.autograd.grad(loss, network.parameters, materialize_grads=True)
+
+
+def _weighted(data: TrainingData) -> Sample:
+    """The training rows, weighted to stand for the target."""
+    if data.importance is None:
+        return data.train
+    sizes = data.train.weights
+    return replace(data.train, weights=data.importance * (1 if sizes is None else sizes))
+
+
+def _prior(data: TrainingData, source: Sample) -> float:
+    """Labelling is random, so under any weights the same share of the positives is labelled."""
+    labelled = np.average(data.train.labels, weights=data.train.weights)
+    hidden = (1 - labelled) * (data.prior or 0.0) if data.unlabeled else 0.0
+    share = np.average(source.labels, weights=source.weights)
+    return min(1.0, float(share * (1 + hidden / labelled)))

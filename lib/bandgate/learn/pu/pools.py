@@ -1,0 +1,111 @@
+"""The three pools that a step draws from: labelled positives, all source rows and target rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from bandgate.learn.contract import Sample
+from bandgate.learn.network import Network, Prepared
+from bandgate.learn.sampling import Urn
+
+Positions = NDArray[np.int64]
+
+POSITIVES, OTHERS = 256, 640
+"""The rows of one step, as many as the baseline's."""
+
+_JITTER_ROWS = 4096
+_ROWS_FOR_SHARES = 8192
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """One step's positions among the pools' rows."""
+
+    positives: Positions
+    source: Positions
+    target: Positions
+
+
+class Pools:
+    """Draws rows in proportion to their weights, and scores them with `noise` on their numbers.
+
+    The source pool includes the labelled positives: the risks want a sample of all rows, and a
+    table's unlabeled rows are what is left without them. With no target it is the target pool too.
+
+    Attributes:
+        rows: The source's rows, then the target's.
+        weights: The weight of each of `rows`.
+    """
+
+    def __init__(
+        self,
+        source: Sample,
+        target: NDArray[np.float32] | None,
+        network: Network,
+        *,
+        noise: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self.network, self.rng = network, rng
+        count = len(source.labels)
+        features = source.features if target is None else np.concatenate([source.features, target])
+        self.rows, self.weights = network.prepare(features), np.ones(len(features))
+        if source.weights is not None:
+            self.weights[:count] = source.weights
+        self.positives = Urn(np.flatnonzero(source.labels), self.weights)
+        self.source = Urn(np.arange(count), self.weights)
+        self.target = self.source if target is None else Urn(np.arange(count, len(features)), None)
+        jitter = rng.standard_normal((_JITTER_ROWS, self.rows.numbers.shape[1]), np.float32)
+        self._jitter = torch.from_numpy(jitter) * noise
+
+    def draw(self, source_share: float) -> Draw:
+        """Positives, and other rows of which this share is from the source."""
+        of_source = round(OTHERS * source_share)
+        return Draw(
+            self.positives.draw(POSITIVES, self.rng),
+            self.source.draw(of_source, self.rng),
+            self.target.draw(OTHERS - of_source, self.rng),
+        )
+
+    def scores(self, *parts: Positions) -> tuple[Tensor, ...]:
+        """The scores of each part's rows, with gradient."""
+        rows = self._noisy(parts)
+        return self.network.forward(rows.numbers, rows.levels).split([len(part) for part in parts])
+
+    def scores_and_units(self, draw: Draw) -> tuple[tuple[Tensor, ...], Prepared]:
+        """Each pool's scores, and for all the draw's rows what the network's last layer sees."""
+        parts = (draw.positives, draw.source, draw.target)
+        rows, sizes = self._noisy(parts), [len(part) for part in parts]
+        if not self.network.hidden:
+            return self.network.forward(rows.numbers, rows.levels).split(sizes), rows
+        units = _last_units(self.network, rows)
+        weights, bias = self.network.parameters[-2:]
+        scores = torch.addmm(bias, units, weights).view(-1)
+        return scores.split(sizes), Prepared(units, rows.levels[:, :0])
+
+    def level_shares(self) -> Tensor:
+        """For each level, the share of rows that have it when positives count as half of all."""
+        urns = (self.positives, self.source)
+        rows = np.concatenate([urn.draw(_ROWS_FOR_SHARES, self.rng) for urn in urns])
+        levels = self.rows.take(rows).levels.ravel()
+        return levels.bincount(minlength=self.network.levels.count).float() / len(rows)
+
+    def _noisy(self, parts: tuple[Positions, ...]) -> Prepared:
+        rows = self.rows.take(np.concatenate(parts))
+        start = int(self.rng.integers(_JITTER_ROWS - len(rows)))
+        rows.numbers.add_(self._jitter[start : start + len(rows)])
+        return rows
+
+
+def _last_units(network: Network, rows: Prepared) -> Tensor:
+    of_levels, weights, biases, *later = network.parameters[:-2]
+    units = torch.addmm(biases, rows.numbers, weights)
+    if len(of_levels):
+        units = units + functional.embedding_bag(rows.levels, of_levels, mode="sum")
+    for weights, biases in zip(later[::2], later[1::2], strict=True):
+        units = torch.addmm(biases, functional.silu(units), weights)
+    return functional.silu(units)
