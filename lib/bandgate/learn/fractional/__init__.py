@@ -1,0 +1,1 @@
+"""Linear models for F-beta, Jaccard and the other linear-fractional metrics."""
