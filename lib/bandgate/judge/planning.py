@@ -15,7 +15,7 @@ from bandgate.judge.credits import coverage_target, segment_targets
 from bandgate.judge.dependence import Dependence
 from bandgate.judge.results import Range, Settle
 from bandgate.judge.rule import Evidence, Question, SeedNoise, alpha_per_look, is_thin
-from bandgate.judge.wording import points, segment_name
+from bandgate.judge.wording import margin, points, segment_name
 from bandgate.rows import Rows
 from bandgate.study import Gate
 
@@ -54,7 +54,8 @@ def settle(question: Question, positives: int) -> Settle | None:
                 lift = detectable_lift(replace(question, evidence=grown), power)
                 return lift - question.bar <= gap
 
-            return _first(enough, _MOST_GROWTH * have)
+            more = _first(enough, _MOST_GROWTH * have)
+            return more and _rounded_up(more)
 
         low, high = map(least, SETTLING_POWERS)
         return None if low is None else Range(low=low, high=high)
@@ -117,7 +118,7 @@ def _segment_power(cases: Cases, gate: Gate) -> Check:
     segments, needed = list(segment_targets(cases)), positives_for_segment(gate)
     thin = [segment_name(one) for one in segments if is_thin(one.effective_positives, gate)]
     fewest = min(segment.effective_positives for segment in segments)
-    goal = f"to show a loss of less than {points(gate.max_drop)}"
+    goal = f"to show a loss of less than {margin(gate.max_drop)}"
     if not thin:
         message = f"Every segment has at least the {needed:,} test positives that it takes {goal}."
         return Check("segment-power", Status.PASS, message, fewest, needed)
@@ -135,8 +136,13 @@ def _own(arm: SeedNoise) -> float:
 
 
 def _grown(evidence: Evidence, rows: float, seeds: float) -> Evidence:
-    """The evidence to expect from `rows` times the rows and `seeds` times the seeds."""
-    shared = min(sum(arm.shared for arm in evidence.seed_noise), evidence.row_variance)
+    """The evidence to expect from `rows` times the rows and `seeds` times the seeds.
+
+    More seeds remove only the row variance that seeds cause. What stays is an estimate too, a poor
+    one on a few clusters, so it is taken to be at least its own standard error.
+    """
+    removable = evidence.row_variance * max(1 - math.sqrt(2 / (evidence.units - 1)), 0)
+    shared = min(sum(arm.shared for arm in evidence.seed_noise), removable)
     return Evidence(
         lift=evidence.lift,
         row_variance=(evidence.row_variance - shared + shared / seeds) / rows,
@@ -151,6 +157,12 @@ def _grown(evidence: Evidence, rows: float, seeds: float) -> Evidence:
             for arm in evidence.seed_noise
         ),
     )
+
+
+def _rounded_up(count: int) -> int:
+    """To two significant digits, which is all that a forecast deserves."""
+    step = 10 ** max(len(str(count)) - 2, 0)
+    return math.ceil(count / step) * step
 
 
 def _first(enough: Callable[[int], bool], limit: int) -> int | None:

@@ -10,7 +10,8 @@ from bandgate.errors import listing
 from bandgate.judge.hearing import Finding, Hearing
 from bandgate.judge.results import ArmResult, Looks, Resampling, SegmentResult, Settle
 from bandgate.judge.rule import MIN_SEEDS
-from bandgate.judge.wording import interval, points, segment_name, signed_points, span
+from bandgate.judge.wording import interval, margin, segment_name, signed_points, span
+from bandgate.study import INCUMBENT
 
 _MOST_TOLD = 6
 _FEW_UNITS = 10
@@ -75,8 +76,8 @@ def few_amounts(decisive: Finding) -> str | None:
 
 
 def fixed_models(names: Sequence[str]) -> str | None:
-    """That the verdict does not extend to retraining these arms."""
-    if not names:
+    """That the verdict does not extend to retraining these arms. Nobody retrains the incumbent."""
+    if not (names := [name for name in names if name != INCUMBENT]):
         return None
     return (
         f"Judged as fixed models, having fewer than {MIN_SEEDS} seeds: {' and '.join(names)}. "
@@ -136,7 +137,7 @@ def _worth_telling(found: Finding, main: Finding) -> bool:
 
 
 def _sentence(found: Finding, hearing: Hearing) -> str:
-    lift, bar = interval(found.question.estimate), points(abs(found.question.bar))
+    lift, bar = interval(found.question.estimate), margin(abs(found.question.bar))
     who = hearing.challenger
     if found.model is not None:
         who = "the shipped model" if hearing.shipped is not None else f"model {found.model + 1}"

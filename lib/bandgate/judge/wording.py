@@ -14,12 +14,15 @@ def signed_points(share: float) -> str:
     return f"{_percent(share, '+')} points"
 
 
+def margin(size: float) -> str:
+    """A margin of the rule, exactly as it was set: `1 point`, `0.25 points`."""
+    shown = f"{100 * size:g}"
+    return f"{shown} point" if shown == "1" else f"{shown} points"
+
+
 def interval(lift: Estimate) -> str:
-    """Such as `+5.0 points (from +2.9 to +7.1)`."""
-    return (
-        f"{signed_points(lift.value)} (from {_percent(lift.low, '+')} "
-        f"to {_percent(lift.high, '+')})"
-    )
+    """Such as `+5.0 points [+2.9, +7.1]`."""
+    return f"{signed_points(lift.value)} [{_percent(lift.low, '+')}, {_percent(lift.high, '+')}]"
 
 
 def span(counts: Range) -> str:

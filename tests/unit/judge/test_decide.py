@@ -112,6 +112,13 @@ def test_two_seeds_are_fixed_models_that_must_both_pass():
     assert judge(seeds(200, 400)).verdict is Decision.INCONCLUSIVE
 
 
+def test_the_incumbent_is_fixed_without_saying_so():
+    verdict = judge(arms={"incumbent": OLD}, baselines=["incumbent"])
+    assert verdict.fixed_models == ("incumbent",)
+    assert len(verdict.reasons) == 1
+    assert verdict.reasons[0].startswith("A lift of more than 1 point over incumbent is shown")
+
+
 @pytest.mark.parametrize("arm", ["old", "new"])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_failed_seed_is_reported_and_never_adopted(arm, bad):

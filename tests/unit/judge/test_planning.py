@@ -60,14 +60,25 @@ def test_no_segment_can_show_that_it_lost_nothing_at_all():
 def test_the_positives_that_settle_it_follow_the_textbook_formula(lift):
     needed = settle(question(lift, 0.02**2), 1_000)
     assert needed.assumed_lift == pytest.approx(lift)
-    assert needed.more_positives.low == pytest.approx(1_000 * (1.96**2 - 1), rel=0.01)
-    assert needed.more_positives.high == pytest.approx(1_000 * ((1.96 + 1.28) ** 2 - 1), rel=0.01)
+    assert needed.more_positives.low == 2_900  # 1,000 * (1.96**2 - 1), rounded up
+    assert needed.more_positives.high == 9_600  # 1,000 * ((1.96 + 1.28)**2 - 1)
 
 
 def test_when_neither_would_do_alone_both_are_asked_for():
     needed = settle(question(0.04, 0.02**2, 0.02**2), 1_000)
     assert needed.together
     assert needed.more_positives.high and needed.more_seeds.high
+
+
+def test_seeds_are_not_promised_to_settle_what_a_few_days_leave_open():
+    noise = (SeedNoise(5, 0.007**2, shared=0.007**2),)
+
+    def more_seeds_alone(days):
+        found = settle(Question(Evidence(0.001, 0.007**2, 1_300, days, noise), 0.01, 0.025), 1_300)
+        return None if found.together else found.more_seeds
+
+    assert more_seeds_alone(1_300).low < 30
+    assert more_seeds_alone(6) is None
 
 
 def test_a_lift_on_the_bar_still_gets_a_finite_answer():
