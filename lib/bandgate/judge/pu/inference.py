@@ -49,8 +49,9 @@ def pu_auc_inference(
     chosen = inputs.checked_method(method, given)
     moments = inputs.checked_negatives(negatives, chosen)
     risk = Risk(inputs.checked_confidence(confidence))
+    rng = inputs.checked_generator(seed)
 
-    placed = Placements.of(positives, unlabeled)
+    placed = Placements.of(positives, np.sort(unlabeled))  # Sorted rows are placed far faster.
     observed = Observed.of(placed)
     separates = observed.separates(risk.tail)
     bound = prior_bound(placed, risk.half_tail)
@@ -64,7 +65,7 @@ def pu_auc_inference(
         elif chosen is Method.TAIL:
             span = tail_span(placed, found.floor, risk.tail)
         else:
-            span = bootstrap_span(placed, risk.tail, np.random.default_rng(seed))
+            span = bootstrap_span(placed, risk.tail, rng)
         if span and separates:
             found = span.settled(observed.value, found.floor, Regime.REGULAR)
         else:

@@ -1,7 +1,7 @@
 """Users' scores, priors and settings, checked."""
 
 import math
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,6 +53,13 @@ def checked_confidence(confidence: float) -> float:
             f"confidence: found {confidence!r}. Give a share from 0.5 to below 1, such as 0.95."
         )
     return float(confidence)
+
+
+def checked_generator(seed: int) -> np.random.Generator:
+    """The source of randomness that a seed names."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise BandgateError(f"seed: found {seed!r}. Give a whole number, 0 or more.")
+    return np.random.default_rng(seed)
 
 
 def checked_method(name: str, prior: Prior | None) -> Method:

@@ -61,17 +61,15 @@ def assess(
     models, paired, bound = {}, {}, 1.0 if unlabeled else 0.0
     for name, seeds in arms.items():
         index = shipped_index if shipped_index < len(seeds) else 0
-        if placed := _place(seeds[index], rows, samples):
-            observed = Observed.of(placed)
-            aucs = tuple(
-                observed.value if at == index else _auc(scores, rows, samples)
-                for at, scores in enumerate(seeds)
-            )
-            models[name] = _Model(index, observed, aucs)
-            if unlabeled:
-                bound = min(bound, prior_bound(placed, risk.half_tail / len(arms)))
-            if name in (baseline, challenger):
-                paired[name] = placed
+        aucs = tuple(_auc(scores, rows, samples) for scores in seeds)
+        if aucs[index] is None:
+            continue
+        placed = Placements.of(seeds[index][rows.labels], seeds[index][~rows.labels], samples)
+        models[name] = _Model(index, Observed.of(placed), aucs)
+        if unlabeled:
+            bound = min(bound, prior_bound(placed, risk.half_tail / len(arms)))
+        if name in (baseline, challenger):
+            paired[name] = placed
 
     difference = None
     if baseline in paired and challenger in paired:
@@ -113,15 +111,13 @@ class _Model:
         return AtPrior(prior, *decontaminate(aucs, np.array(prior)).clip(0, 1).tolist())
 
 
-def _place(scores: Floats, rows: Rows, samples: Samples) -> Placements | None:
+def _auc(scores: Floats, rows: Rows, samples: Samples) -> float | None:
     if not np.isfinite(scores).all():
         return None
-    return Placements.of(scores[rows.labels], scores[~rows.labels], samples)
-
-
-def _auc(scores: Floats, rows: Rows, samples: Samples) -> float | None:
-    placed = _place(scores, rows, samples)
-    return placed.auc if placed else None
+    others = scores[~rows.labels]
+    if rows.weights is None:
+        others.sort()  # Their order means nothing here, and sorted rows are placed far faster.
+    return Placements.of(scores[rows.labels], others, samples).auc
 
 
 def _priors_to_try(prior: Prior | None, bound: float) -> list[float]:
