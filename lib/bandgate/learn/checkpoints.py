@@ -12,7 +12,7 @@ from bandgate.learn.thinning import thinned
 from bandgate.metrics import coverage
 
 _MOST_POSITIVES = 5_000
-_NEGATIVES_IN_BUDGET = 150
+_IN_BUDGET_TO_CHOOSE, _IN_BUDGET_TO_WATCH = 150, 50
 _FEWEST_NEGATIVES, _MOST_NEGATIVES = 10_000, 300_000
 
 
@@ -26,15 +26,16 @@ class Checkpoints:
     """
 
     def __init__(self, data: TrainingData, rng: np.random.Generator) -> None:
-        sample, self.curve_name = data.train, "training_coverage"
+        sample, self.curve_name, in_budget = data.train, "training_coverage", _IN_BUDGET_TO_WATCH
         if data.validation and data.validation.labels.any() and not data.validation.labels.all():
             sample, self.curve_name = data.validation, "validation_coverage"
-        negatives = math.ceil(_NEGATIVES_IN_BUDGET / data.budget)
+            in_budget = _IN_BUDGET_TO_CHOOSE
+        negatives = math.ceil(in_budget / data.budget)
         negatives = min(max(negatives, _FEWEST_NEGATIVES), _MOST_NEGATIVES)
         self.sample = thinned(sample, _MOST_POSITIVES, negatives, rng)
         self.steps: list[int] = []
         self.coverages: list[float | None] = []
-        self._budget = data.budget
+        self._budget, self._held_out = data.budget, sample is not data.train
         weights = self.sample.weights
         self._weights = np.ones(len(self.sample.labels)) if weights is None else weights
         self._shares = self._weights[self.sample.labels] / self._weights[self.sample.labels].sum()
@@ -54,18 +55,25 @@ class Checkpoints:
         self.coverages.append(coverage(labels, scores, budget, weights=self.sample.weights))
         self.steps.append(step)
 
-    def best(self) -> int:
-        """The position of the checkpoint with the most credit."""
-        return int(np.argmax([self._shares @ credits for credits in self._credits]))
+    def best(self, first: int = 0) -> int:
+        """The position of the checkpoint with the most credit, from position `first` on."""
+        return first + int(np.argmax([self._shares @ each for each in self._credits[first:]]))
 
-    def kept(self) -> int:
-        """The position of the latest checkpoint within one standard error of the best."""
-        return max(at for at in range(len(self.steps)) if not self._trails(at, errors=1))
+    def kept(self, first: int = 0) -> int:
+        """The position of the latest checkpoint within one standard error of that best one.
+
+        Training rows favour an overfitted state, so on them it is the last unless that collapsed.
+        """
+        if not self._held_out and not self.collapsed():
+            return len(self.steps) - 1
+        best = self.best(first)
+        return max(at for at in range(len(self.steps)) if not self._trails(at, best, errors=1))
 
     def collapsed(self) -> bool:
         """Whether the last checkpoint has, beyond doubt, lost a third of the best one's credit."""
-        last, best = (self._shares @ self._credits[at] for at in (-1, self.best()))
-        return bool(last < best * 2 / 3) and self._trails(-1, errors=3)
+        best = self.best()
+        left, most = (self._shares @ self._credits[at] for at in (-1, best))
+        return bool(left < most * 2 / 3) and self._trails(-1, best, errors=3)
 
     def problems(self, at: int) -> list[str]:
         """A sentence if that checkpoint's scores cannot fill a budget."""
@@ -76,7 +84,7 @@ class Checkpoints:
             "Add features that vary, or loosen the regularisation."
         ]
 
-    def _trails(self, at: int, *, errors: float) -> bool:
-        shares, gaps = self._shares, self._credits[self.best()] - self._credits[at]
+    def _trails(self, at: int, best: int, *, errors: float) -> bool:
+        shares, gaps = self._shares, self._credits[best] - self._credits[at]
         gap = shares @ gaps
         return bool(gap > errors * np.linalg.norm(shares * (gaps - gap)))

@@ -166,16 +166,17 @@ def _band_gradient(
     positive: NDArray[np.bool_], in_band: NDArray[np.bool_], logits: Floats, shares: Floats
 ) -> Floats:
     """The size of the pairwise loss's gradient on each row, at the last step's temperature."""
-    band = np.flatnonzero(in_band)
-    band = band[np.argsort(logits[band])][:: 1 + len(band) // _BAND_ROWS_COMPARED]
+    rows = np.flatnonzero(in_band)
+    rows = rows[np.argsort(logits[rows])][:: 1 + len(rows) // _BAND_ROWS_COMPARED]
+    band, marked = torch.tensor(rows), torch.tensor(positive)
     values, weights = torch.tensor(logits, requires_grad=True), torch.from_numpy(shares)
     with one_thread(), torch.enable_grad():
-        scale = score_scale(values[~positive], weights[~positive]).item() or 1
+        scale = score_scale(values[~marked], weights[~marked]).item() or 1
         pairwise(
-            values[positive],
+            values[marked],
             values[band],
             Recipe().temperature * scale,
-            positive_weights=weights[positive],
+            positive_weights=weights[marked],
             band_weights=weights[band],
         ).backward()
     assert values.grad is not None

@@ -49,7 +49,7 @@ class BandClassifier(ClassifierMixin, BaseEstimator):
         self,
         budget: float | str = 0.005,
         *,
-        loss: str = "pairwise-pauc",
+        loss: str = "pauc",
         settings: dict[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -121,8 +121,8 @@ class BandClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = np.unique(values)
         if len(self.classes_) > 2:
             raise BandgateError(
-                f"Only binary classification is supported. y holds {listing(self.classes_.tolist())}. "
-                "Mark one class against the rest."
+                "Only binary classification is supported. "
+                f"y holds {listing(self.classes_.tolist())}. Mark one class against the rest."
             )
         return values == self.classes_[-1]
 

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 _KNOTS = 256
 _FURTHEST = 6.0
-_LINEAR_SPREADS = 3
+_LINEAR_DEVIATIONS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,15 +64,23 @@ def _fit_curve(column: NDArray[np.float64]) -> NDArray[np.float64]:
     """The centre, the spread, the first knot, the stride between knots, then the curve."""
     values, counts = np.unique(column, return_counts=True)
     midranks = (np.cumsum(counts) - counts / 2) / len(column)
-    centre = values[np.abs(midranks - 0.5).argmin()]
-    spread = np.median(np.abs(column[column != centre] - centre))
-    spreads = (values - centre) / spread
-    softened = np.arcsinh(spreads / _LINEAR_SPREADS)
+    median = values[np.abs(midranks - 0.5).argmin()]
+    deviation = np.median(np.abs(column[column != median] - median))
+    softened = np.arcsinh((values - median) / (_LINEAR_DEVIATIONS * deviation))
     blend = _standard(_standard(ndtri(midranks), counts) + _standard(softened, counts), counts)
-    places = np.arcsinh(spreads)
+    # Amounts span orders of magnitude above their least value, and need their knots there.
+    from_least = values[0], values[1 + len(values) // 100] - values[0]
+    centre, spread = min((median, deviation), from_least, key=lambda grid: _crowding(values, *grid))
+    places = np.arcsinh((values - centre) / spread)
     knots, stride = np.linspace(places[0], places[-1], _KNOTS, retstep=True)
     curve = np.interp(knots, places, blend.clip(-_FURTHEST, _FURTHEST))
     return np.concatenate([[centre, spread, knots[0], stride], curve])
+
+
+def _crowding(values: NDArray[np.float64], centre: float, spread: float) -> int:
+    """The most of the rising `values` that would lie between two knots."""
+    places = np.arcsinh((values - centre) / spread)
+    return int(np.diff(places.searchsorted(np.linspace(places[0], places[-1], _KNOTS))).max())
 
 
 def _standard(values: NDArray[np.float64], counts: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -1,9 +1,9 @@
 """The one minibatch training loop, which every neural arm shares."""
 
 import math
-from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -88,7 +88,7 @@ class _Fit:
         rng: np.random.Generator,
         device: torch.device,
     ) -> None:
-        self.loss, self.recipe, self.budget = learner.loss, learner.recipe, data.budget
+        self.loss, self.recipe, self.data, self.rng = learner.loss, learner.recipe, data, rng
         pool = _pool(data.train, rng)
         positives = int(np.count_nonzero(pool.labels))
         typical = thinned(pool, _ROWS_FOR_INPUTS // 4, _ROWS_FOR_INPUTS, rng).features
@@ -105,32 +105,69 @@ class _Fit:
             penalty=self.recipe.penalty,
             positives=positives,
         )
+        self.watched = self.network.prepare(self.checkpoints.sample.features)
+        self.states: list[Tensor] = []
+        self.readings: list[_Reading] = []
         self.queued = torch.empty(0, dtype=torch.float32, device=device)
         self.band_steps = self.flat_steps = 0
         self.had_signal = self.loss is cross_entropy
 
     def run(self) -> tuple[Network, TrainingRecord]:
-        watched = self.network.prepare(self.checkpoints.sample.features)
-        stops = {self.steps * (at + 1) // _CHECKPOINTS for at in range(_CHECKPOINTS)}
-        states, readings = [], []
-        for step in range(1, self.steps + 1):
-            reading = self._step(step, measure=step in stops)
-            if step in stops:
-                self.checkpoints.observe(step, self.network.scan(watched))
-                states.append(self.network.flat.to("cpu", copy=True))
-                readings.append(reading)
+        """Warm up, go on from the warm-up's best state, and keep the best state after that.
+
+        A state of the warm-up is never the result, or the arm's own loss would go untested.
+        """
+        stops = [self.steps * (at + 1) // _CHECKPOINTS for at in range(_CHECKPOINTS)]
+        warm = 0 if self.loss is cross_entropy else sum(not self._weight(stop) for stop in stops)
+        self._train_to(stops[:warm])
+        if warm:
+            self._restore(start := self.checkpoints.kept())
+        self._train_to(stops[warm:])
         if not self.had_signal:
             raise FitFailed(
                 f"The loss gave no gradient in any of its {self.band_steps:,} steps. "
                 "It must depend on `scores` or on `batch.band`, without detaching them."
             )
-        kept, last = self.checkpoints.kept(), self.network
-        network = Network(last.numbers, last.levels, last.hidden, states[kept])
-        return network, self._record(readings, kept)
+        kept = self.checkpoints.kept(first=warm)
+        problems = [*self.checkpoints.problems(kept), *self._band_problems()]
+        if warm and self._collapsed(start, kept):
+            problems.append(
+                "The model collapsed once the loss took over: it ranks even its training rows far "
+                "worse than after the warm-up. Lower `loss_weight`, or check the loss's sign."
+            )
+        last = self.network
+        network = Network(last.numbers, last.levels, last.hidden, self.states[kept])
+        return network, self._record(kept, problems)
+
+    def _train_to(self, stops: list[int]) -> None:
+        for stop in stops:
+            done = max(self.checkpoints.steps, default=0)
+            readings = [
+                self._step(step, measure=step == stop) for step in range(done + 1, stop + 1)
+            ]
+            self.checkpoints.observe(stop, self.network.scan(self.watched))
+            self.states.append(self.network.flat.to("cpu", copy=True))
+            self.readings.append(replace(readings[-1], loss=fmean(each.loss for each in readings)))
+
+    def _restore(self, checkpoint: int) -> None:
+        self.network.flat.copy_(self.states[checkpoint])
+
+    def _collapsed(self, before: int, after: int) -> bool:
+        """Judged on training rows, because drift and overfitting lower validation too."""
+        watch = Checkpoints(replace(self.data, validation=None), self.rng)
+        rows = self.network.prepare(watch.sample.features)
+        for at in (before, after):
+            self._restore(at)
+            watch.observe(self.checkpoints.steps[at], self.network.scan(rows))
+        return watch.collapsed()
+
+    def _weight(self, step: int) -> float:
+        """The share of the objective that is the arm's own loss."""
+        progress, warmup = (step - 1) / self.steps, self.recipe.warmup
+        return self.recipe.loss_weight * blend_weight(progress, warmup=warmup, blend=warmup / 2)
 
     def _step(self, step: int, *, measure: bool) -> _Reading:
-        progress, warmup = (step - 1) / self.steps, self.recipe.warmup
-        weight = self.recipe.loss_weight * blend_weight(progress, warmup=warmup, blend=warmup / 2)
+        progress, weight = (step - 1) / self.steps, self._weight(step)
         if self.loss is cross_entropy or not weight:
             loss = balanced_log_loss(*self.sampler.plain_scores())
             reading = _Reading(loss.item(), 0.0)
@@ -158,7 +195,7 @@ class _Fit:
             queued=self.queued,
             width=temperature * self._scale(negatives, band),
             beta=self.sampler.top.beta,
-            budget=self.budget,
+            budget=self.data.budget,
             prevalence=self.sampler.prevalence,
             progress=progress,
         )
@@ -195,31 +232,21 @@ class _Fit:
             lifted = int((sizes > _NEGLIGIBLE_GRADIENT * sizes.max()).sum())
         return lifted, self.sampler.rows_in_band()
 
-    def _record(self, readings: list[_Reading], kept: int) -> TrainingRecord:
-        curves = defaultdict(list, {self.checkpoints.curve_name: self.checkpoints.coverages})
-        for reading in readings:
-            for name, value in asdict(reading).items():
-                curves[name].append(value)
-        return TrainingRecord(
-            steps=self.checkpoints.steps,
-            curves={name: curve for name, curve in curves.items() if set(curve) != {None}},
-            best_step=self.checkpoints.steps[kept],
-            problems=[*self.checkpoints.problems(kept), *self._band_problems(readings[kept])],
-        )
+    def _record(self, kept: int, problems: list[str]) -> TrainingRecord:
+        curves = {self.checkpoints.curve_name: self.checkpoints.coverages}
+        for field in fields(_Reading):
+            curve = [getattr(reading, field.name) for reading in self.readings]
+            if any(value is not None for value in curve):
+                curves[field.name] = curve
+        steps = self.checkpoints.steps
+        return TrainingRecord(steps, curves, best_step=steps[kept], problems=problems)
 
-    def _band_problems(self, kept: _Reading) -> list[str]:
-        if not self.band_steps:
-            return []
-        problems = self.sampler.top.problems()
+    def _band_problems(self) -> list[str]:
+        problems = self.sampler.top.problems() if self.band_steps else []
         if self.flat_steps > self.band_steps / 2:
             problems.append(
                 f"The scores had no spread in {self.flat_steps:,} of {self.band_steps:,} steps, so "
                 "the loss had no scale. Add features that vary."
-            )
-        if not kept.band_weight and self.checkpoints.collapsed():
-            problems.append(
-                "The model collapsed once the loss took over, so the checkpoint kept is from the "
-                "cross-entropy warm-up. Lower `loss_weight`."
             )
         return problems
 

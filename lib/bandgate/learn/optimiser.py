@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from bandgate.learn.losses.schedule import blend_weight
 from bandgate.learn.network import Network
 
 _MOMENTUM, _SQUARE_MOMENTUM, _EPSILON = 0.9, 0.99, 1e-8
-# From the first step the penalty can remove a feature whose use is not yet discovered.
-_PENALTY_FROM = 0.3
+# Early or all at once, the penalty can remove a feature whose use is not yet discovered.
+_PENALTY_FROM, _PENALTY_RAMP = 0.3, 0.3
 _DECAY_FROM = 0.5
-_PENALTY_AT_ONE_POSITIVE = 0.15
+_PENALTY_AT_ONE_POSITIVE = 0.18
 _RELIEF = 2.0
 _SMOOTHING = 1e-3
 
@@ -37,8 +38,8 @@ class Optimiser:
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor], progress: float) -> None:
         """Apply one gradient per parameter. The rate falls to zero as `progress` nears 1."""
-        if progress >= _PENALTY_FROM:
-            self._penalise(*gradients[:2])
+        if share := blend_weight(progress, warmup=_PENALTY_FROM, blend=_PENALTY_RAMP):
+            self._penalise(gradients[0], gradients[1], share * self._penalty)
         gradient = torch.cat([each.reshape(-1) for each in gradients])
         self._steps += 1
         self._mean.lerp_(gradient, 1 - _MOMENTUM)
@@ -47,15 +48,15 @@ class Optimiser:
         rate = self._rate * min(1, (1 - progress) / (1 - _DECAY_FROM))
         self._network.flat.addcdiv_(self._mean, size, value=-rate / (1 - _MOMENTUM**self._steps))
 
-    def _penalise(self, level_gradient: Tensor, number_gradient: Tensor) -> None:
+    def _penalise(self, level_gradient: Tensor, number_gradient: Tensor, penalty: float) -> None:
         of_levels, of_numbers = self._network.parameters[:2]
         if len(of_levels):
             pull = self._level_deviations / _lengths(of_levels)
-            level_gradient.addcmul_(of_levels, pull, value=self._penalty)
+            level_gradient.addcmul_(of_levels, pull, value=penalty)
         if len(of_numbers):
             lengths = _lengths(of_numbers)
             eased = lengths * (1 + lengths * (_RELIEF / lengths.mean()))
-            number_gradient.addcdiv_(of_numbers, eased, value=self._penalty * (1 + _RELIEF))
+            number_gradient.addcdiv_(of_numbers, eased, value=penalty * (1 + _RELIEF))
 
 
 def _lengths(weights: Tensor) -> Tensor:

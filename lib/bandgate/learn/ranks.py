@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandgate.budget import Budget
+from bandgate.metrics import Floats
 
 
-def false_positive_rates(
-    scores: NDArray[np.floating], negatives: NDArray[np.floating], weights: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def false_positive_rates(scores: Floats, negatives: Floats, weights: Floats) -> NDArray[np.float64]:
     """For each score, the share of the negatives' weight above it. Ties count half."""
     order = np.argsort(negatives)
     ranked, below = negatives[order], np.concatenate([[0], np.cumsum(weights[order])])

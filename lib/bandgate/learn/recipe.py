@@ -16,7 +16,8 @@ _POSITIVES_AT_FEWEST_STEPS = 1000
 
 
 @searching(
-    penalty=[1.0, 0.3, 0.1, 2.0],
+    penalty=[1.0, 0.5, 0.15, 2.0],
+    noise=[0.25, 0.1],
     learning_rate=[0.01, 0.02, 0.005],
     hidden=[[32, 32], [64, 64]],
 )
@@ -28,7 +29,7 @@ class Recipe:
     steps: Annotated[int, Field(ge=10, le=10_000_000)] | None = None
     learning_rate: Positive = 0.01
     penalty: Annotated[float, Field(ge=0)] = 1.0
-    noise: Annotated[float, Field(ge=0, le=10)] = 0.2
+    noise: Annotated[float, Field(ge=0, le=10)] = 0.25
     warmup: Annotated[float, Field(ge=0, le=0.6)] = 0.0
     loss_weight: Annotated[float, Field(gt=0, le=1)] = 1.0
     beta: Annotated[float, Field(gt=0, le=0.5)] | None = None

@@ -1,8 +1,11 @@
 """What a built-in learner tells about its fit, and how it says that a fit failed."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from bandgate.errors import BandgateError, require_format
 
@@ -36,10 +39,15 @@ class TrainingRecord:
     def load(cls, directory: Path) -> "TrainingRecord | None":
         """The record in a model's folder, or None if its learner wrote none of this kind."""
         path = directory / _FILE
-        if not path.is_file():
+        try:
+            content = json.loads(path.read_bytes())
+            found, record = content["format"], TypeAdapter(cls).validate_python(content)
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
             return None
-        content = json.loads(path.read_text(encoding="utf-8"))
-        if not isinstance(content, dict) or not {"format", "curves"} <= content.keys():
-            return None
-        require_format(content.pop("format"), RECORD_FORMAT, path)
-        return cls(**content)
+        require_format(found, RECORD_FORMAT, path)
+        return record if record._is_whole() else None
+
+    def _is_whole(self) -> bool:
+        values = [value for curve in self.curves.values() for value in curve if value is not None]
+        aligned = all(len(curve) == len(self.steps) for curve in self.curves.values())
+        return self.best_step in self.steps and aligned and all(map(math.isfinite, values))

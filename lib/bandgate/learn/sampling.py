@@ -146,7 +146,7 @@ class TopNegatives:
         negative = ~self._pool.labels[part]
         rows = np.arange(len(self._rows))[part][negative]
         scores, weights = network.scan(self._rows, part)[negative], self._pool.weights
-        shares = None if weights is None else torch.from_numpy(weights[rows])
+        shares = None if weights is None or not np.ptp(weights) else torch.from_numpy(weights[rows])
         top = ~(scores < tail_quantile(torch.from_numpy(scores), 2 * self.beta, shares).item())
         self._scanned = np.zeros(len(self._rows), bool)
         self._scanned[rows] = True

@@ -15,10 +15,11 @@ from bandgate.learn.search import searching
 
 _FILE = "trees.txt"
 _ROUNDS_PER_CHECKPOINT = 10
-_PATIENCE = 6
+_PATIENCE = 5
+_ROWS_TO_SAMPLE = 5000
 
 
-@searching(leaves=[15, 4, 63], l2=[30.0, 3.0])
+@searching(leaves=[15, 4, 63], l2=[5.0, 30.0], one_hot=[False, True])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TreeLearner:
     """Boosted trees on the plain log loss. docs/training.md explains each setting.
@@ -27,15 +28,16 @@ class TreeLearner:
     """
 
     leaves: Annotated[int, Field(ge=2, le=4096)] = 15
-    l2: Annotated[float, Field(ge=0)] = 30.0
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.08
-    rounds: Annotated[int, Field(ge=1, le=100_000)] = 400
+    l2: Annotated[float, Field(ge=0)] = 5.0
+    one_hot: bool = False
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.1
+    rounds: Annotated[int, Field(ge=1, le=100_000)] = 300
 
     def fit(self, data: TrainingData, *, seed: int, out: Path) -> None:
         """Write the trees and their training record into `out`."""
         require_both_classes(data.train)
         rng = np.random.default_rng(seed)
-        parameters = self._parameters(int(rng.integers(2**31 - 1)))
+        parameters = self._parameters(len(data.train.labels), int(rng.integers(2**31 - 1)))
         booster = lightgbm.Booster(parameters, _dataset(data, parameters))
         checkpoints = Checkpoints(data, rng)
         self._grow(booster, checkpoints)
@@ -68,15 +70,18 @@ class TreeLearner:
             if len(checkpoints.steps) - checkpoints.best() > _PATIENCE:
                 return
 
-    def _parameters(self, seed: int) -> dict[str, Any]:
+    def _parameters(self, rows: int, seed: int) -> dict[str, Any]:
+        # One-side sampling keeps the positives and the hard negatives, and few of the easy rows.
+        by_gradient = {"data_sample_strategy": "goss", "top_rate": 0.1, "other_rate": 0.15}
+        at_random = {"bagging_fraction": 0.8, "bagging_freq": 1}
         return {
+            **(by_gradient if rows >= _ROWS_TO_SAMPLE else at_random),
+            **({"max_cat_to_onehot": 2**16} if self.one_hot else {}),
             "objective": "binary",
             "num_leaves": self.leaves,
             "lambda_l2": self.l2,
             "learning_rate": self.learning_rate,
             "feature_fraction": 0.7,
-            "bagging_fraction": 0.5,
-            "bagging_freq": 1,
             "seed": seed,
             "deterministic": True,
             "force_row_wise": True,
