@@ -1,40 +1,31 @@
 """True AUCs in words: for `bandgate pu-auc`, and for a study's first screen and page."""
 
-import math
 import textwrap
 
-from bandgate.judge.pu.notes import share, shares
+from bandgate.judge.pu.notes import auc, outwards, share, shares
 from bandgate.judge.pu.results import ArmAuc, AtPrior, AucGap, AucInterval, PuAuc, Regime
 from bandgate.judge.results import Verdict
-from bandgate.report.formats import level
+from bandgate.report.formats import counted, level
 
 _WIDTH = 100
 _LABEL_WIDTH = 14
-_PLACES = 3
 
 
 def describe(result: PuAuc) -> str:
     """The terminal text of `bandgate pu-auc`. It ends without a line break."""
-    low, high = ends(result)
-    if result.high < 1:
-        reach = f"from {low} to {high}"
-    else:
-        reach = f"at least {low}" if result.low > 0 else "anywhere from 0 to 1"
+    estimate = None if result.conflict else result.estimate
+    positives = counted(result.positives, "labelled positive")
+    others = counted(result.unlabeled, "unlabeled row")
     facts = {
-        "Estimate": "" if result.estimate is None else f"{auc(result.estimate)}.",
-        "Observed AUC": (
-            f"{auc(result.observed)}, uncorrected: {result.positives:,} labelled positive against "
-            f"{result.unlabeled:,} unlabeled."
-        ),
+        "Estimate": "" if estimate is None else f"{auc(estimate)}.",
+        "Observed AUC": f"{auc(result.observed)}, uncorrected: {positives} against {others}.",
         "Prior": _prior(result),
         "Method": f"{result.method}.",
         "Regime": _regime(result),
     }
-    headline = f"The true AUC is {reach}, at {level(result.confidence)} confidence."
-    if result.conflict:
-        headline = f"CONFLICT: the scores contradict the prior. By it, the true AUC is {reach}."
     rows = [_hang(label.ljust(_LABEL_WIDTH), text) for label, text in facts.items() if text]
-    return "\n\n".join([headline, "\n".join(rows), "\n".join(_hang("- ", n) for n in result.notes)])
+    notes = [_hang("- ", note) for note in result.notes]
+    return "\n".join([_hang("", _headline(result)), "", *rows, "", *notes])
 
 
 def fact(verdict: Verdict) -> str:
@@ -51,26 +42,16 @@ def fact(verdict: Verdict) -> str:
     return f"{', '.join(said)}{gain}. Labelled positives must be a random sample.{doubt}"
 
 
-def auc(value: float) -> str:
-    """An AUC to three places."""
-    return f"{value:.{_PLACES}f}"
-
-
-def ends(found: AucInterval | AtPrior) -> tuple[str, str]:
-    """An interval's ends, rounded outwards so that they claim no more than it does."""
-    low, high = _outwards(found.low, found.high)
-    return auc(low), auc(high)
-
-
 def bounds(found: AucInterval | AtPrior) -> str:
     """`[0.863, 0.912]`."""
-    return f"[{', '.join(ends(found))}]"
+    low, high = outwards(found.low, found.high)
+    return f"[{auc(low)}, {auc(high)}]"
 
 
 def gap_bounds(gap: AucGap) -> str:
     """`[-0.004, +0.012]`."""
-    low, high = _outwards(gap.low, gap.high)
-    return f"[{low:+.{_PLACES}f}, {high:+.{_PLACES}f}]"
+    low, high = outwards(gap.low, gap.high)
+    return f"[{auc(low, '+')}, {auc(high, '+')}]"
 
 
 def which_model(arm: ArmAuc) -> str:
@@ -83,6 +64,16 @@ def priors_tried(arm: ArmAuc) -> list[str]:
     return [share(each.prior) for each in arm.sensitivity]
 
 
+def _headline(result: PuAuc) -> str:
+    low, high = outwards(result.floor, 1) if result.conflict else outwards(result.low, result.high)
+    if high < 1:
+        reach = f"from {auc(low)} to {auc(high)}"
+    else:
+        reach = f"at least {auc(low)}" if low > 0 else "anywhere from 0 to 1"
+    opening = "The scores contradict the prior. Without it, the" if result.conflict else "The"
+    return f"{opening} true AUC is {reach}, at {level(result.confidence)} confidence."
+
+
 def _prior(result: PuAuc) -> str:
     given = f"{shares(result.prior)}, as supplied" if result.prior else "Not supplied"
     if result.prior_bound is None or result.prior_bound >= 1:
@@ -93,15 +84,16 @@ def _prior(result: PuAuc) -> str:
 def _regime(result: PuAuc) -> str:
     if result.regime is Regime.REGULAR:
         return "regular."
-    if result.high < 1:
-        return "singular: the scores say little about the prior."
+    if result.high < 1 or result.prior:
+        return "singular, for the reason below."
     return "singular: the data give no ceiling below 1."
 
 
-def _outwards(low: float, high: float) -> tuple[float, float]:
-    scale = 10**_PLACES
-    return math.floor(low * scale) / scale, math.ceil(high * scale) / scale
-
-
 def _hang(label: str, text: str) -> str:
-    return textwrap.fill(text, _WIDTH, initial_indent=label, subsequent_indent=" " * len(label))
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_on_hyphens=False,
+    )

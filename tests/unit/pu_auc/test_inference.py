@@ -79,7 +79,7 @@ def test_a_range_reads_the_same_however_it_is_written(written):
 
 def test_a_prior_that_the_scores_rule_out_is_flagged():
     found = pu_auc_inference(*LADDER, prior=0.5)
-    assert found.conflict
+    assert (found.conflict, found.regime) == (True, "singular")
     assert any("contradict" in note for note in found.notes)
     assert not pu_auc_inference(*LADDER, prior=(0.2, 0.5)).conflict
 

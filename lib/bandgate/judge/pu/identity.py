@@ -61,8 +61,8 @@ def bounded(observed: Observed, prior: Prior | None, bound: float, risk: Risk) -
     low = observed.low(risk.tail)
     free = _corners(low, observed.high(risk.half_tail), Prior(0.0, bound), None)
     span = _corners(low, observed.high(risk.tail), prior, observed.value) if prior else free
-    regular = observed.separates(risk.tail) and (prior is not None or span.high < 1)
-    regime = Regime.REGULAR if regular else Regime.SINGULAR
+    pinned = not conflicts(prior, bound) if prior else span.high < 1
+    regime = Regime.REGULAR if pinned and observed.separates(risk.tail) else Regime.SINGULAR
     return span.settled(observed.value, _clip(free.low), regime)
 
 

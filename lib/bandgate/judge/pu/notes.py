@@ -1,5 +1,7 @@
 """The sentences that say what an interval assumes."""
 
+import math
+
 from bandgate.judge.pu import tail
 from bandgate.judge.pu.identity import conflicts
 from bandgate.judge.pu.results import AucInterval, Method, Prior, Regime
@@ -20,6 +22,7 @@ ONE_MODEL = (
 )
 ONE_CLASS = "The test rows do not hold both positives and other rows, so no AUC is defined."
 
+_PLACES = 3
 _ASSUMED = {
     Method.CLOSED_FORM: (
         "that both classes' scores are normal with the same spread, and that the negatives' mean "
@@ -52,6 +55,17 @@ _CAVEATS = {
 }
 
 
+def auc(value: float, sign: str = "") -> str:
+    """An AUC to three places. A `sign` of `+` suits a difference."""
+    return f"{value:{sign}.{_PLACES}f}"
+
+
+def outwards(low: float, high: float) -> tuple[float, float]:
+    """An interval's ends, rounded so that when written they claim no more than it does."""
+    scale = 10**_PLACES
+    return math.floor(low * scale) / scale, math.ceil(high * scale) / scale
+
+
 def share(value: float) -> str:
     """A prior as a percentage, to three digits: `28.2%`, `0.05%`."""
     return f"{100 * value:.3g}%"
@@ -73,7 +87,7 @@ def on_prior(prior: Prior | None, bound: float) -> list[str]:
     given = f"It is taken as given that {shares(prior)} of the unlabeled rows are positive."
     conflict = (
         f"The scores contradict that prior: they allow at most {share(bound)}. Either it is too "
-        "high, or the labelled positives outscore the hidden ones. Do not rely on the interval."
+        "high, or the labelled positives outscore the hidden ones. Do not rely on what uses it."
     )
     return [given, conflict] if conflicts(prior, bound) else [given]
 
@@ -121,5 +135,5 @@ def on_rows(samples: Samples) -> list[str]:
 def _floor_assumes(assumption: str, found: AucInterval) -> str:
     return (
         f"The floor assumes {assumption}, which these data cannot verify; the assumption-free "
-        f"floor is {found.floor:.3f}."
+        f"floor is {auc(outwards(found.floor, 1)[0])}."
     )

@@ -26,7 +26,7 @@ class Method(StrEnum):
 class Regime(StrEnum):
     """`regular`: the scores separate the samples, and the prior is pinned down well enough.
 
-    `singular`: it is not, so the interval is that of the bounds, and often a floor alone.
+    `singular`: one of those fails. The interval is that of the bounds, and often a floor alone.
     """
 
     REGULAR = "regular"

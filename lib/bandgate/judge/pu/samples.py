@@ -24,6 +24,10 @@ class Clusters:
     count: int
     effective: float
 
+    def totals(self, values: Floats) -> Floats:
+        """The sum of each cluster's values."""
+        return np.bincount(self.codes, values, self.count).astype(float, copy=False)
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
@@ -54,12 +58,12 @@ class Sample:
         """How much of the sample bears each code: a count of rows, or their shares."""
         return np.bincount(codes, self.shares, count).astype(float)
 
-    def mean(self, values: Floats | NDArray[np.bool_]) -> "Mean":
+    def mean(self, values: Floats) -> "Mean":
         """The mean of one value from 0 to 1 for each row."""
         value = float(values.mean() if self.shares is None else self.shares @ values)
         errors = values - value
         errors *= 1 / len(values) if self.shares is None else self.shares
-        by_cluster = tuple(np.bincount(each.codes, errors, each.count) for each in self.clusterings)
+        by_cluster = tuple(each.totals(errors) for each in self.clusterings)
         return Mean(self, min(max(value, 0.0), 1.0), float(errors @ errors), by_cluster)
 
 
