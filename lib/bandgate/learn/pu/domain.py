@@ -2,13 +2,14 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -18,12 +19,15 @@ from bandgate.learn.inputs import Levels, Numbers
 Features = NDArray[np.float32]
 
 _PRIOR_VARIANCE = 25.0
+_MOST_PAIRS, _CHANCE_PAIRS = 30, 0.1
+_TINY = 1e-12
 _CHUNK = 20_000
-_MOST_ROUNDS, _PATIENCE = 150, 4
+_MOST_ROUNDS, _PATIENCE = 100, 8
+_LEAF_SHARE, _SMALLEST_LEAF, _LARGEST_LEAF = 0.03, 20, 200
 _TREES = {
     "objective": "binary",
-    "learning_rate": 0.3,
-    "num_leaves": 8,
+    "learning_rate": 0.5,
+    "num_leaves": 16,
     "lambda_l2": 1.0,
     "max_delta_step": 2.0,
     "max_bin": 63,
@@ -37,21 +41,44 @@ _TREES = {
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """The regression's inputs: each number made roughly normal, its square, and each level."""
+    """The regression's inputs: products, numbers made roughly normal, their squares, and levels.
+
+    `pairs` has two rows, which give the numbers to multiply.
+    """
 
     numbers: Numbers
     levels: Levels
     categories: tuple[int, ...]
+    pairs: NDArray[np.intp]
 
     @classmethod
     def fit(cls, features: Features, categories: tuple[int, ...]) -> Self:
-        """The terms of rows from both domains."""
-        return cls(Numbers.fit(features, categories), Levels.fit(features, categories), categories)
+        """The terms of rows from both domains, as yet without products."""
+        inputs = Numbers.fit(features, categories), Levels.fit(features, categories)
+        return cls(*inputs, categories, np.empty((2, 0), np.intp))
+
+    def with_products(self, rows: Sample) -> Self:
+        """Adds the pairs whose covariance differs between the domains by more than chance.
+
+        Trees are slow to find these, since neither column need have moved on its own.
+        """
+        squashed = np.tanh(self.numbers(rows.features))
+        first, second = np.triu_indices(squashed.shape[1], 1)
+        gaps, variances = np.zeros(len(first)), np.full(len(first), _TINY)
+        for sign, side in ((1, rows.labels), (-1, ~rows.labels)):
+            centred = squashed[side] - squashed[side].mean(axis=0)
+            gaps += sign * (centred.T @ centred)[first, second] / len(centred)
+            variances += (centred.T**2 @ centred**2)[first, second] / len(centred) ** 2
+        errors = np.abs(gaps) / np.sqrt(variances)
+        best = np.argsort(-errors)[:_MOST_PAIRS]
+        best = best[errors[best] > -ndtri(_CHANCE_PAIRS / (2 * max(1, len(first))))]
+        return replace(self, pairs=np.stack([first[best], second[best]]))
 
     def __call__(self, features: Features) -> NDArray[np.float64] | sparse.csr_array:
         numbers = self.numbers(features).astype(np.float64)
+        products = 2 * np.tanh(numbers[:, self.pairs[0]]) * np.tanh(numbers[:, self.pairs[1]])
         # The column of zeros keeps the matrix from being empty when nothing varies.
-        dense = np.hstack([numbers, (numbers**2 - 1) / 2, np.zeros((len(features), 1))])
+        dense = np.hstack([products, numbers, (numbers**2 - 1) / 2, np.zeros((len(features), 1))])
         if not self.levels.count:
             return dense
         levels = self.levels(features)
@@ -59,6 +86,14 @@ class Terms:
         shape = (len(levels), self.levels.count)
         one_hot = sparse.csr_array((np.ones(levels.size), levels.ravel(), starts), shape=shape)
         return sparse.hstack([sparse.csr_array(dense), one_hot], format="csr")
+
+
+@dataclass(frozen=True, slots=True)
+class LogRatios:
+    """Each row's `whole` log ratio, and the `intricate` part of it: the products and the trees."""
+
+    whole: NDArray[np.float64]
+    intricate: NDArray[np.float64]
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +112,7 @@ class DomainModel:
     @classmethod
     def fit(cls, terms: Terms, rows: Sample, held_out: Sample) -> Self:
         """Learn from `rows`, whose label marks the target. `held_out` only stops the trees."""
+        terms = terms.with_products(rows)
         precision = max(1, len(terms.categories)) / _PRIOR_VARIANCE
         regression = LogisticRegression(C=1 / precision, tol=3e-5, max_iter=200)
         with warnings.catch_warnings():  # Domains that do not overlap have no best fit.
@@ -86,16 +122,21 @@ class DomainModel:
         trees = _boost(terms, regression, rows, held_out)
         return cls(terms, regression, trees, math.log(share / (1 - share)))
 
-    def log_ratios(self, features: Features) -> NDArray[np.float64]:
+    def log_ratios(self, features: Features) -> LogRatios:
         """The logarithm of the target's density over the source's, at each row."""
-        parts = [features[start : start + _CHUNK] for start in range(0, len(features), _CHUNK)]
-        return np.concatenate([self._log_odds(part) for part in parts]) - self.log_size_ratio
+        whole, intricate = np.empty(len(features)), np.empty(len(features))
+        for start in range(0, len(features), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            whole[chunk], intricate[chunk] = self._log_odds(features[chunk])
+        return LogRatios(whole - self.log_size_ratio, intricate)
 
-    def _log_odds(self, features: Features) -> NDArray[np.float64]:
-        odds = self.regression.decision_function(self.terms(features))
+    def _log_odds(self, features: Features) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        terms, pairs = self.terms(features), self.terms.pairs.shape[1]
+        of_pairs = terms[:, :pairs] @ self.regression.coef_[0, :pairs]
+        of_trees = np.zeros(len(features))
         if self.trees is not None:
-            odds += self.trees.predict(features, raw_score=True, num_threads=1)
-        return odds
+            of_trees += self.trees.predict(features, raw_score=True, num_threads=1)
+        return self.regression.decision_function(terms) + of_trees, of_pairs + of_trees
 
 
 def _boost(
@@ -112,8 +153,9 @@ def _boost(
             categorical_feature=[at for at, codes in enumerate(terms.categories) if codes],
         )
 
+    leaf = int(np.clip(_LEAF_SHARE * len(rows.labels), _SMALLEST_LEAF, _LARGEST_LEAF))
     trees = lightgbm.train(
-        _TREES,
+        {"min_data_in_leaf": leaf, **_TREES},
         dataset(rows),
         _MOST_ROUNDS,
         valid_sets=[dataset(held_out)],

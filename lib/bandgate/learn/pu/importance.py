@@ -20,6 +20,7 @@ _TEST_HALVINGS = 4
 _MOST_ROWS, _MOST_CELLS = 60_000, 4_000_000
 _LOWEST_CAP, _CAP_PER_ROOT_OF_ROWS = 20.0, 0.2
 _LOG_RATIO_LIMIT = 12.0
+_STRETCH = 0.75
 _BINS = 64
 
 
@@ -30,8 +31,9 @@ class Ratios:
     Attributes:
         weights: Each row's density ratio, from models that never saw the row. It is cut off at
             `cap`, then scaled to a mean of 1.
-        rivals: Models by rows: the weights that each model gives alone. A model saw half of each
-            domain, so these stray from `weights` about as far as `weights` do from the truth.
+        rivals: Other weightings, one from each model, that stray from `weights` about as far as
+            `weights` may from the truth. A model saw half of each domain, which gives the noise.
+            Its products and trees find only part of what is there, so they are stretched.
         cap: The highest ratio that so many rows can support.
         domain_auc: How well the models tell the domains apart, on rows that they never saw.
         unsupported: The share of the target's rows whose ratio is above `cap`.
@@ -107,9 +109,10 @@ def density_ratios(
         seen = np.concatenate([seen_source[both.source_rows], seen_target])
         model = DomainModel.fit(terms, _take(rows, seen), _take(rows, ~seen))
         logs = model.log_ratios(source)
-        rivals[at] = _as_weights(logs, cap, sampling_weights)
-        of_source[~seen_source] += logs[~seen_source] / halvings
-        of_target[~seen_target] += model.log_ratios(rows.features[in_target & ~seen]) / halvings
+        rivals[at] = _as_weights(logs.whole + _STRETCH * logs.intricate, cap, sampling_weights)
+        of_source[~seen_source] += logs.whole[~seen_source] / halvings
+        logs = model.log_ratios(rows.features[in_target & ~seen])
+        of_target[~seen_target] += logs.whole / halvings
     scores = np.concatenate([of_source[both.source_rows], of_target])
     excess = (of_target - math.log(cap)).clip(min=0)
     return Ratios(

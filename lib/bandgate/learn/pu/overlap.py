@@ -1,4 +1,4 @@
-"""Whether the source's rows can stand for the target's, and what no check can tell."""
+"""Whether the source's rows can stand for the target's."""
 
 from collections.abc import Mapping
 
@@ -7,20 +7,12 @@ from numpy.typing import NDArray
 
 from bandgate.checks import Check, Status
 from bandgate.errors import listing
+from bandgate.learn.pu.assumptions import assumptions  # noqa: F401
 from bandgate.learn.pu.importance import Importance, Ratios, Weights, effective_count
 
 _AUC_WARNS = 0.95
 _POSITIVES_WARN, _POSITIVES_FAIL = 20, 5
 _UNSUPPORTED_WARNS, _UNSUPPORTED_FAILS = 0.25, 0.9
-
-_RANDOM_LABELLING = (
-    "The labelled positives are taken to be a random sample of all positives. If they were found "
-    "by an earlier model or rule, the verdict favours arms that resemble it."
-)
-_COVARIATE_SHIFT = (
-    "The target is taken to differ from the source only in how common each kind of row is "
-    "(pure covariate shift), so that equal rows are equally likely to be positive in both."
-)
 
 
 def shift_checks(
@@ -42,13 +34,6 @@ def shift_checks(
         _domain_auc(test.domain_auc),
         positives_check(counts),
     ]
-
-
-def assumptions(*, unlabeled: bool, target: bool) -> list[Check]:
-    """What a verdict of this kind takes on trust, or nothing for an ordinary study."""
-    stated = [_RANDOM_LABELLING] * unlabeled + [_COVARIATE_SHIFT] * target
-    message = " ".join([*stated, "The data cannot test this."])
-    return [Check("assumptions", Status.PASS, message)] if stated else []
 
 
 def support_check(ratios: Ratios) -> Check:
