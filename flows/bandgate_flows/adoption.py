@@ -68,6 +68,7 @@ def _reach_verdict(
         choice = pipeline.choose(study, trials, dataset)
         fits = _fit_all(searching.seed_jobs(study, choice), tracker)
         verdict = pipeline.gate(study, choice, fits, checked.checks)
+        verdict = pipeline.infer_pu_auc(study, verdict, fits)
     return describing.with_splits(verdict, dataset) if dataset else verdict, fits
 
 

@@ -1,7 +1,7 @@
 """Running the flows from this process. Quick mistakes are found before any service starts."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from bandgate.home import home
 from bandgate.outputs import Outputs
@@ -33,4 +33,5 @@ def run_study(study_file: Path, out: Path | None, *, fresh: bool) -> "Outcome":
     connect(home())
     from bandgate_flows.adoption import adoption
 
-    return adoption(study_file.resolve(), out and out.resolve(), fresh)
+    state = adoption(study_file.resolve(), out and out.resolve(), fresh, return_state=True)
+    return cast("Outcome", state.result())

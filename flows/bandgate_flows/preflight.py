@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from prefect import flow
 
 from bandgate.checks import Check, failures
-from bandgate.steps.preparing import Sources, StoredDataset
+from bandgate.steps.dataset import StoredDataset, read_checks
+from bandgate.steps.preparing import Sources
 from bandgate.store import Store
 from bandgate.study import Study
 from bandgate_tasks import pipeline
@@ -25,17 +26,19 @@ class Preflight:
 
 @flow(flow_run_name="check {study.name}", validate_parameters=False, persist_result=False)
 def preflight(study: Study, sources: Sources, store: Store, warm_up: bool) -> Preflight:
-    """Validate, prepare, check the pools and, with `warm_up`, the threshold's stability."""
+    """Run the checks, cheapest first. Only `warm_up` lets the last one train a model."""
     checks = pipeline.validate(study, sources, store)
     if failures(checks):
         return Preflight(checks, dataset=None, rejected=True)
     dataset = pipeline.prepare(study, sources, store)
-    checks += dataset.checks()
+    checks += read_checks(store, dataset.ref)
     if failures(checks):
         return Preflight(checks, dataset=None, rejected=True)
     checks += pipeline.check_pools(study, dataset)
     if failures(checks):
         return Preflight(checks, dataset, rejected=True)
-    if warm_up:
+    dataset = pipeline.weigh(study, dataset)
+    checks += pipeline.check_evidence(study, dataset)
+    if warm_up and not failures(checks):
         checks += pipeline.check_stability(study, dataset)
     return Preflight(checks, dataset, rejected=False)

@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bandgate.errors import BandgateError
     from bandgate.judge.compare import compare
+    from bandgate.judge.pu import achieved_separation, pu_auc_difference, pu_auc_inference
     from bandgate.judge.results import Decision, Verdict
     from bandgate.learn.estimators import BandClassifier
+    from bandgate.learn.fractional.estimator import UtilityClassifier
     from bandgate.learn.losses import (
         LossWarmupWrapper,
         PAUCAtBudgetLoss,
         RecallAtQuantileLoss,
         SmoothAPLoss,
     )
+    from bandgate.learn.pu.estimator import ShiftPUClassifier
     from bandgate.metrics import coverage
 
 _HOMES = {
@@ -26,10 +29,15 @@ _HOMES = {
     "LossWarmupWrapper": "learn.losses",
     "PAUCAtBudgetLoss": "learn.losses",
     "RecallAtQuantileLoss": "learn.losses",
+    "ShiftPUClassifier": "learn.pu.estimator",
     "SmoothAPLoss": "learn.losses",
+    "UtilityClassifier": "learn.fractional.estimator",
     "Verdict": "judge.results",
+    "achieved_separation": "judge.pu",
     "compare": "judge.compare",
     "coverage": "metrics",
+    "pu_auc_difference": "judge.pu",
+    "pu_auc_inference": "judge.pu",
 }
 
 __all__ = [
@@ -39,10 +47,15 @@ __all__ = [
     "LossWarmupWrapper",
     "PAUCAtBudgetLoss",
     "RecallAtQuantileLoss",
+    "ShiftPUClassifier",
     "SmoothAPLoss",
+    "UtilityClassifier",
     "Verdict",
+    "achieved_separation",
     "compare",
     "coverage",
+    "pu_auc_difference",
+    "pu_auc_inference",
 ]
 
 

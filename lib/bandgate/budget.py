@@ -11,6 +11,9 @@ from bandgate.errors import BandgateError
 
 Period = Literal["day", "week"]
 
+LEAST_IN_BUDGET, ENOUGH_IN_BUDGET = 5, 25
+"""Rows above a threshold that it takes to place it at all (45% error), and well (20%)."""
+
 _FORM = re.compile(
     r"(?P<number>(?:\d{1,3}(?:,\d{3})+(?=\s*(?:/|per))|\d{1,15}\.?\d{0,30}|\.\d{1,30})(?:e-\d\d?)?)"
     r"\s*(?P<unit>%|bps?)?(?:\s*(?:/|per)\s*(?P<period>day|week))?"

@@ -14,10 +14,10 @@ from bandgate.judge.pool import pool_checks
 from bandgate.judge.results import Shipped, Verdict
 from bandgate.judge.shadow import shadow
 from bandgate.ledger import question, record_look
-from bandgate.study.comparison import ScoreFile
+from bandgate.study.requests import CompareRequest
 
 
-def compare_file(request: ScoreFile, home: Path) -> Verdict:
+def compare_file(request: CompareRequest, home: Path) -> Verdict:
     """The verdict on a file's scores. It counts as a look in the ledger under `home`."""
     verdict = _judge(request, home)
     return verdict.model_copy(
@@ -33,7 +33,7 @@ def compare_file(request: ScoreFile, home: Path) -> Verdict:
     )
 
 
-def _judge(request: ScoreFile, home: Path) -> Verdict:
+def _judge(request: CompareRequest, home: Path) -> Verdict:
     budget, gate = request.budget, request.gate
     columns = list(dict.fromkeys([*request.baseline, *request.challenger]))
     table = load_table(request.file, request, numbers=columns, labelled=request.is_labelled)
@@ -68,7 +68,7 @@ def _judge(request: ScoreFile, home: Path) -> Verdict:
     )
 
 
-def _shipped(request: ScoreFile) -> Shipped | None:
+def _shipped(request: CompareRequest) -> Shipped | None:
     if request.shipped is None and request.threshold is None:
         return None
     index = request.challenger.index(request.shipped) if request.shipped else 0

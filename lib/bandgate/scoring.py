@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from bandgate.data.reading import read_table
+from bandgate.data.features import encode, read_features
 from bandgate.data.writing import check_writable, write_table
 from bandgate.errors import BandgateError
+from bandgate.progress import log
 from bandgate.serving import Model
 from bandgate.study import ReadOptions
 from bandgate.study.files import validate
@@ -32,18 +33,11 @@ def score_file(
         raise BandgateError(f"--keep: the output has its own {taken.pop()!r}. Rename that column.")
     check_writable(out)
     settings = model.card.read.model_dump() | dict(read or {})
-    features = model.encoding.names
-    frame = read_table(
-        file,
-        options=validate(ReadOptions, settings, lambda _: "--read"),
-        columns=tuple(columns),
-        wanted=tuple(dict.fromkeys([*features, *keep])),
-        text=(*model.encoding.text_columns, *(name for name in keep if name not in features)),
-    )
-    try:
-        predicted = model.predict(frame)
-    except BandgateError as error:
-        raise BandgateError(f"{file}: {error}") from None
-    scored = pd.concat([frame[list(dict.fromkeys(keep))].reset_index(drop=True), predicted], axis=1)
+    options = validate(ReadOptions, settings, lambda _: "--read")
+    reading = read_features(file, model.encoding, options, tuple(columns), keep)
+    for note in reading.notes:
+        log.info("%s", note)
+    kept = reading.frame[list(dict.fromkeys(keep))].reset_index(drop=True)
+    scored = pd.concat([kept, model.predict(encode(reading, model.encoding))], axis=1)
     write_table(scored, out)
     return scored

@@ -63,9 +63,9 @@ class Model:
         scorer = arms.load(card.arm, card.settings, folder / _LEARNER)
         return cls(card, Encoding.load(folder / _ENCODING), scorer)
 
-    def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """`score` and `alert` for each row, in order. Columns other than features are ignored."""
-        scores = checked_scores(self.scorer, self.encoding.transform(frame)).astype(np.float64)
+    def predict(self, features: NDArray[np.float32]) -> pd.DataFrame:
+        """`score` and `alert` for each encoded row, in order."""
+        scores = checked_scores(self.scorer, features).astype(np.float64)
         return pd.DataFrame({"score": scores, "alert": scores >= self.card.threshold})
 
 

@@ -42,7 +42,10 @@ def of_fit(fit: Fit) -> Entries:
             key: _text(value) for key, value in (params | settings).items() if value is not None
         },
         tags={"stage": job.stage, "reused": _text(fit.ref.reused), "failure": fit.failure},
-        metrics={"validation_coverage": fit.value, "fit_seconds": fit.ref.seconds},
+        metrics={
+            f"validation_{safe_name(job.study.gate.metric)}": fit.value,
+            "fit_seconds": fit.ref.seconds,
+        },
         curves={
             f"curve/{safe_name(name)}": dict(zip(record.steps, values, strict=True))
             for name, values in record.curves.items()
@@ -55,7 +58,7 @@ def of_fit(fit: Fit) -> Entries:
 def of_test_result(fit: Fit, verdict: Verdict) -> Entries:
     """A fresh-seed fit's result on the test rows, known only after the gate."""
     result = verdict.arms[fit.job.name]
-    return Entries(metrics={"test_coverage": result.seeds[fit.job.number - 1]})
+    return Entries(metrics={f"test_{safe_name(verdict.metric)}": result.seeds[fit.job.number - 1]})
 
 
 def of_verdict(verdict: Verdict) -> Entries:
@@ -64,12 +67,13 @@ def of_verdict(verdict: Verdict) -> Entries:
     metrics |= _interval("shipped_lift", verdict.shipped.lift if verdict.shipped else None)
     metrics |= {f"rows/{split}": count for split, count in (verdict.rows or {}).items()}
     metrics |= {f"positives/{split}": count for split, count in (verdict.positives or {}).items()}
-    names = {f"coverage/{safe_name(name)}": name for name in verdict.arms}
+    names = {f"{safe_name(verdict.metric)}/{safe_name(name)}": name for name in verdict.arms}
     metrics |= {key: verdict.arms[name].value for key, name in names.items()}
     for segment in verdict.segments:
         key = f"segment_lift/{safe_name(segment.column)}/{safe_name(segment.name)}"
         names[key] = f"{segment.column}: {segment.name}"
         metrics[key] = segment.lift.value if segment.lift else None
+    metrics |= _true_aucs(verdict)
     tags = {
         "verdict": verdict.verdict.value,
         "baseline": verdict.baseline,
@@ -80,6 +84,16 @@ def of_verdict(verdict: Verdict) -> Entries:
     tags |= {key: str(value) for key, value in verdict.provenance.items() if "sha256" in key}
     tags |= {f"name/{key}": name for key, name in names.items() if "." in key}
     return Entries(tags=tags | _worst_statuses(verdict), metrics=metrics)
+
+
+def _true_aucs(verdict: Verdict) -> dict[str, float | None]:
+    arms = verdict.pu_auc.arms if verdict.pu_auc else {}
+    return {
+        f"pu_auc_{end}/{safe_name(name)}": getattr(interval, end)
+        for name, interval in arms.items()
+        for end in ("observed", "low", "high")
+        if interval
+    }
 
 
 def _worst_statuses(verdict: Verdict) -> dict[str, str | None]:

@@ -15,9 +15,10 @@ from bandgate.data.table import Table
 from bandgate.judge.results import Verdict
 from bandgate.outputs import Outputs
 from bandgate.progress import log
-from bandgate.steps import describing, fitting, judging, preparing, publishing, searching
+from bandgate.steps import describing, fitting, judging, preparing, publishing, searching, weighing
+from bandgate.steps.dataset import StoredDataset
 from bandgate.steps.fitting import Fit, Job
-from bandgate.steps.preparing import Sources, StoredDataset
+from bandgate.steps.preparing import Sources
 from bandgate.steps.searching import Choice
 from bandgate.steps.versions import source_digest
 from bandgate.store import Store
@@ -44,8 +45,20 @@ def prepare(study: Study, sources: Sources, store: Store) -> StoredDataset:
 @step
 def check_pools(study: Study, dataset: StoredDataset) -> list[Check]:
     """Check that there are enough rows and positives for the budget."""
-    log.info("Checking that the rows can support a budget of %s", study.budget)
+    log.info("Checking that there are enough rows and positives")
     return preparing.check_pools(study, dataset)
+
+
+@step
+def weigh(study: Study, dataset: StoredDataset) -> StoredDataset:
+    """Weigh the rows towards the target, if the study has one."""
+    return weighing.weigh(study, dataset)
+
+
+@step
+def check_evidence(study: Study, dataset: StoredDataset) -> list[Check]:
+    """Check what the test rows will be able to show."""
+    return preparing.check_evidence(study, dataset)
 
 
 @step
@@ -75,6 +88,12 @@ def gate(study: Study, choice: Choice, fits: Sequence[Fit], checks: Sequence[Che
     log.info("Scoring the test rows and gating")
     verdict = judging.gate(study, choice.challenger, fits, checks)
     return describing.with_fits(verdict, study, fits)
+
+
+@step
+def infer_pu_auc(study: Study, verdict: Verdict, fits: Sequence[Fit]) -> Verdict:
+    """Add each arm's interval for its true AUC."""
+    return judging.infer_pu_auc(study, verdict, fits)
 
 
 @step

@@ -50,7 +50,8 @@ class Tracker:
 
     def log_sources(self, sources: Sources) -> None:
         """Name the tables and their hashes. No row leaves the machine."""
-        tables = [(self._study.data, sources.data), (self._study.test, sources.test)]
+        roles = ("data", "test", "target")
+        tables = [(getattr(self._study, role), getattr(sources, role)) for role in roles]
         inputs = [
             DatasetInput(
                 Dataset(path.name, digest[:_DIGEST_LENGTH], "local", json.dumps({"uri": str(path)}))

@@ -10,7 +10,9 @@ from pydantic import JsonValue
 from bandgate.errors import BandgateError, suggest
 from bandgate.learn import plugins
 from bandgate.learn.contract import Learner, Scorer
+from bandgate.learn.fractional import catalogue as fractional
 from bandgate.learn.plugins import Keywords
+from bandgate.learn.pu import catalogue as pu
 from bandgate.learn.recipe import Recipe
 from bandgate.learn.search import Space, declared_space, draw_trials
 from bandgate.study import Arm
@@ -24,7 +26,7 @@ LOSSES = {
     "smooth-ap": "bandgate.learn.objectives:smooth_ap",
     "recall-at-quantile": "bandgate.learn.objectives:recall_at_quantile",
 }
-LEARNERS = {"lightgbm": "bandgate.learn.trees:TreeLearner"}
+LEARNERS = {"lightgbm": "bandgate.learn.trees:TreeLearner", **pu.LEARNERS, **fractional.LEARNERS}
 
 _WARM_UP_STEPS = 100
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandgate.errors import BandgateError
+from bandgate.utility import Utility
 
 Scorer = Callable[[NDArray[np.float32]], NDArray[np.floating]]
 """Encoded rows to one score each; higher is more likely positive."""
@@ -37,7 +38,8 @@ class TrainingData:
     With `unlabeled`, a False label means unreviewed, and `prior` is the share of those rows that
     is positive, if the study gives one. `target` holds encoded rows from where the model will run.
     `importance` is then each training row's frozen density ratio, target over source, which the
-    weights of `validation` already include and those of `train` do not.
+    weights of `validation` already include and those of `train` do not. `utility` is the gate's
+    metric, where that judges a yes or no.
     """
 
     train: Sample
@@ -48,6 +50,7 @@ class TrainingData:
     prior: float | None = None
     target: NDArray[np.float32] | None = None
     importance: NDArray[np.float64] | None = None
+    utility: Utility | None = None
 
 
 class Learner(Protocol):

@@ -11,8 +11,10 @@ from pydantic import JsonValue
 from bandgate.judge.results import ArmResult, Driver, Span, Verdict
 from bandgate.judge.selection import budget_share
 from bandgate.learn.diagnosis import diagnose
+from bandgate.metrics import Floats
+from bandgate.steps.dataset import SPLITS, StoredDataset
 from bandgate.steps.fitting import Fit
-from bandgate.steps.preparing import SPLITS, Sources, StoredDataset
+from bandgate.steps.preparing import Sources
 from bandgate.steps.searching import by_arm
 from bandgate.steps.versions import versions
 from bandgate.store import fingerprint
@@ -30,8 +32,10 @@ def with_provenance(
     code = dict(versions())
     provenance: dict[str, JsonValue] = {
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "data_sha256": sources and sources.data,
-        "test_sha256": sources and sources.test,
+        **{
+            f"{role}_sha256": digest
+            for role, digest in (asdict(sources) if sources else {}).items()
+        },
         "study_sha256": fingerprint(settings),
         "code_sha256": code.pop("source"),
         "versions": ", ".join(f"{name} {version}" for name, version in code.items()),
@@ -111,6 +115,7 @@ def _diagnosis(
     study: Study, dataset: StoredDataset, baseline: Sequence[Fit]
 ) -> dict[str, JsonValue] | None:
     validation = dataset.split("validation")
+    scores: Floats | None
     if study.baselines[0] == INCUMBENT:
         scores = validation.incumbent
     else:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
-from bandgate.budget import Budget
 from bandgate.checks import Check, Status
 from bandgate.data.dataset import Split
 from bandgate.judge import selection
@@ -16,7 +15,7 @@ from bandgate.learn import arms
 from bandgate.learn.contract import Sample, Scorer, TrainingData
 from bandgate.learn.record import FitFailed, TrainingRecord
 from bandgate.serving import checked_scores
-from bandgate.steps.preparing import StoredDataset, read_checks, write_checks
+from bandgate.steps.dataset import StoredDataset, read_checks, write_checks
 from bandgate.steps.versions import versions
 from bandgate.store import Ref, file_digest
 from bandgate.study import Arm, Study
@@ -35,7 +34,7 @@ class Job:
     stage: str
     number: int
     dataset: StoredDataset
-    budget: Budget
+    study: Study
 
     @property
     def title(self) -> str:
@@ -69,7 +68,7 @@ class Fit:
 def fit(job: Job) -> Fit:
     """Train the job's model, unless the store already holds it."""
     store = job.dataset.store
-    inputs = _inputs(job.dataset, job.budget, job.seed) | {
+    inputs = _inputs(job.study, job.dataset, job.seed) | {
         "arm": job.arm.model_dump(),
         "settings": job.settings,
         "plugins": sorted(map(file_digest, arms.source_files(job.arm))),
@@ -78,7 +77,7 @@ def fit(job: Job) -> Fit:
     if (failure := store.path(ref) / _FAILURE).exists():
         return Fit(job, ref, value=None, failure=failure.read_text(encoding="utf-8"))
     rows, scores = job.dataset.split("validation").rows, np.load(store.path(ref) / _SCORES)
-    return Fit(job, ref, selection.value(rows, scores, job.budget), failure=None)
+    return Fit(job, ref, selection.value(rows, scores, job.study.budget), failure=None)
 
 
 def check_stability(study: Study, dataset: StoredDataset) -> list[Check]:
@@ -87,12 +86,12 @@ def check_stability(study: Study, dataset: StoredDataset) -> list[Check]:
     def build(out: Path) -> None:
         write_checks(out, [_stability(study, dataset, out)])
 
-    ref = dataset.store.ensure("warm-up", _inputs(dataset, study.budget, study.seed), build)
+    ref = dataset.store.ensure("warm-up", _inputs(study, dataset, study.seed), build)
     return read_checks(dataset.store, ref)
 
 
 def _train(job: Job, out: Path) -> None:
-    data = _training_data(job.dataset, job.budget)
+    data = _training_data(job.study, job.dataset)
     assert data.validation is not None
     (out / _MODEL).mkdir()
     try:
@@ -107,7 +106,7 @@ def _train(job: Job, out: Path) -> None:
 
 
 def _stability(study: Study, dataset: StoredDataset, out: Path) -> Check:
-    data, learner = _training_data(dataset, study.budget), arms.warm_up_learner()
+    data, learner = _training_data(study, dataset), arms.warm_up_learner()
     try:
         learner.fit(data, seed=study.seed, out=out)
         scores = checked_scores(learner.load(out), data.train.features)
@@ -122,13 +121,18 @@ def _stability(study: Study, dataset: StoredDataset, out: Path) -> Check:
     )
 
 
-def _training_data(dataset: StoredDataset, budget: Budget) -> TrainingData:
+def _training_data(study: Study, dataset: StoredDataset) -> TrainingData:
     train = dataset.split("train")
     return TrainingData(
         train=_sample(train),
         validation=_sample(dataset.split("validation")),
         categories=dataset.encoding().categories,
-        budget=selection.budget_share(train.rows, budget),
+        budget=selection.budget_share(train.rows, study.budget),
+        unlabeled=study.unlabeled,
+        prior=study.prior.middle if study.prior else None,
+        target=dataset.target(),
+        importance=dataset.importance("train"),
+        utility=study.gate.utility,
     )
 
 
@@ -136,5 +140,8 @@ def _sample(split: Split) -> Sample:
     return Sample(split.features, split.rows.labels, split.rows.weights)
 
 
-def _inputs(dataset: StoredDataset, budget: Budget, seed: int) -> dict[str, object]:
-    return {"dataset": dataset.ref.content, "budget": str(budget), "seed": seed, "code": versions()}
+def _inputs(study: Study, dataset: StoredDataset, seed: int) -> dict[str, object]:
+    """What `_training_data` depends on. The rule's margins play no part, so they refit nothing."""
+    aims = study.model_dump(mode="json", include={"budget", "negatives", "prior"})
+    aims["utility"] = study.gate.utility and study.gate.metric
+    return aims | {"dataset": dataset.content, "seed": seed, "code": versions()}

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from bandgate.checks import Check, Status
 from bandgate.judge import selection
 from bandgate.judge.gate import decide
+from bandgate.judge.pu import assess
 from bandgate.judge.results import Scores, Verdict
+from bandgate.learn.fractional.calibration import Calibration
 from bandgate.learn.record import FitFailed
 from bandgate.ledger import question, record_look
 from bandgate.serving import checked_scores
@@ -28,25 +30,51 @@ def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Ch
     validation = Scores(dataset.split("validation").rows, held_out)
     shipped = selection.ship(validation, challenger, study.budget)
 
-    test = dataset.split("test")
-    columns = {} if test.incumbent is None else {INCUMBENT: test.incumbent[None]}
-    columns |= {name: np.stack([_test_scores(fit) for fit in each]) for name, each in seeds.items()}
-    asked = question(test.rows, columns, study.budget, study.gate, challenger, study.seed)
+    test, marks = _test_scores(fits), dataset.split("test").marks
+    asked = question(test.rows, test.arms, study.budget, study.gate, challenger, study.seed)
     return decide(
-        Scores(test.rows, columns),
+        test,
         budget=study.budget,
         gate=study.gate,
         baselines=study.baselines,
         challenger=challenger,
         shipped=shipped,
-        checks=[*checks, *_training_checks(seeds, gated={challenger, *study.baselines})],
+        checks=[
+            *checks,
+            *_training_checks(seeds, gated={challenger, *study.baselines}),
+            *_calibration_checks(seeds, shipped.index),
+        ],
         contrasts=[pair for pair in _CONTRASTS if set(pair) <= seeds.keys()],
-        look=record_look(dataset.store.home, asked, test.marks, study.gate.looks),
+        look=record_look(dataset.store.home, asked, marks, study.gate.looks),
         seed=study.seed,
     )
 
 
-def _test_scores(fit: Fit) -> NDArray[np.floating]:
+def infer_pu_auc(study: Study, verdict: Verdict, fits: Sequence[Fit]) -> Verdict:
+    """Add each arm's true AUC on the test rows. With confirmed negatives the prior is zero."""
+    test = _test_scores(fits)
+    found = assess(
+        test.rows,
+        test.arms,
+        unlabeled=study.unlabeled,
+        prior=study.prior,
+        confidence=study.gate.confidence,
+        baseline=verdict.baseline,
+        challenger=verdict.challenger,
+        shipped_index=verdict.shipped.index if verdict.shipped else 0,
+    )
+    return verdict.model_copy(update={"pu_auc": found})
+
+
+def _test_scores(fits: Sequence[Fit]) -> Scores:
+    """Every arm's scores on the test rows. Each model scores them once, into the store."""
+    test = fits[0].job.dataset.split("test")
+    arms = {} if test.incumbent is None else {INCUMBENT: test.incumbent[None]}
+    arms |= {name: np.stack(list(map(_score, seeds))) for name, seeds in by_arm(fits).items()}
+    return Scores(test.rows, arms)
+
+
+def _score(fit: Fit) -> NDArray[np.floating]:
     """NaN throughout if the model is missing or cannot score the rows: a seed is never dropped."""
     dataset = fit.job.dataset
 
@@ -71,6 +99,11 @@ def _training_checks(seeds: Mapping[str, Sequence[Fit]], gated: set[str]) -> lis
     ]
     count = sum(map(len, seeds.values()))
     return checks or [Check("training", Status.PASS, f"All {count} fits ended without a fault.")]
+
+
+def _calibration_checks(seeds: Mapping[str, Sequence[Fit]], shown: int) -> list[Check]:
+    found = {name: Calibration.load(fits[shown].model_folder) for name, fits in seeds.items()}
+    return [calibration.check(name) for name, calibration in found.items() if calibration]
 
 
 def _faults(name: str, fits: Sequence[Fit]) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bandgate.data.dataset import load_tables
 from bandgate.learn.arms import check_arm
+from bandgate.learn.pu.catalogue import require_inputs
 from bandgate.study import Study
 from bandgate.study.files import load_study, study_file
 
@@ -17,6 +18,12 @@ def open_study(path: Path) -> Study:
     find_modules_in(study_file(path).parent)
     for name, arm in study.arms.items():
         check_arm(name, arm)
+        require_inputs(
+            arm.learner or "",
+            arm.options,
+            has_target=study.target is not None,
+            has_prior=study.prior is not None or not study.unlabeled,
+        )
     return study
 
 

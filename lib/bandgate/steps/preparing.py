@@ -1,25 +1,31 @@
 """From a study's tables to a stored dataset, and the checks that come before the fits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter
+import numpy as np
 
 from bandgate.checks import Check, failures
-from bandgate.data.dataset import Split, build_dataset, load_tables
-from bandgate.data.encoding import Encoding
+from bandgate.data.dataset import build_dataset, load_tables
+from bandgate.data.features import encode, read_features
 from bandgate.data.reading import digest
 from bandgate.data.table import Table
 from bandgate.judge.planning import power_check
 from bandgate.judge.pool import pool_checks
+from bandgate.learn.pu.overlap import assumptions
+from bandgate.steps.dataset import (
+    ENCODING,
+    SPLITS,
+    TARGET,
+    StoredDataset,
+    read_checks,
+    write_checks,
+)
 from bandgate.steps.versions import versions
-from bandgate.store import Ref, Store
+from bandgate.store import Store
 from bandgate.study import Layout, Study
 
-SPLITS = ("train", "validation", "test")
-
-_CHECKS = TypeAdapter(list[Check])
 _DATASET_KEYS = {*Layout.model_fields, "split", "exclude", "incumbent"}
 
 
@@ -29,29 +35,8 @@ class Sources:
 
     data: str
     test: str | None
+    target: str | None
     suite: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class StoredDataset:
-    """The encoded splits in the store."""
-
-    store: Store
-    ref: Ref
-
-    @property
-    def encoding_file(self) -> Path:
-        return self.store.path(self.ref) / "encoding.json"
-
-    def encoding(self) -> Encoding:
-        return Encoding.load(self.encoding_file)
-
-    def split(self, name: str) -> Split:
-        return Split.load(self.store.path(self.ref) / name)
-
-    def checks(self) -> list[Check]:
-        """What splitting and encoding found. If one of them failed, no split was stored."""
-        return read_checks(self.store, self.ref)
 
 
 def identify(study: Study) -> Sources:
@@ -59,6 +44,7 @@ def identify(study: Study) -> Sources:
     return Sources(
         data=digest(study.data),
         test=digest(study.test) if study.test else None,
+        target=digest(study.target) if study.target else None,
         suite=digest(study.expect) if isinstance(study.expect, Path) else None,
     )
 
@@ -77,43 +63,46 @@ def validate(
         write_checks(out, [check for table in tables for check in inspect(study, table)])
 
     expect = sources.suite or study.model_dump(mode="json")["expect"]
-    inputs = _dataset_inputs(study, sources) | {"expect": expect, "inspector": inspector_version}
+    inputs = _table_inputs(study, sources) | {"expect": expect, "inspector": inspector_version}
     return read_checks(store, store.ensure("validate", inputs, build))
 
 
 def prepare(study: Study, sources: Sources, store: Store) -> StoredDataset:
-    """Split the tables, and encode them with what the training rows show."""
+    """Split the tables, and encode them and the target rows with what the training rows show.
+
+    If one of this step's checks fails, it stores nothing else.
+    """
 
     def build(out: Path) -> None:
         dataset = build_dataset(study, load_tables(study))
         write_checks(out, dataset.checks)
         if failures(dataset.checks):
             return
-        dataset.encoding.save(out / "encoding.json")
+        dataset.encoding.save(out / ENCODING)
         for name, split in dataset.splits.items():
-            (out / name).mkdir()
             split.save(out / name)
+        if study.target:
+            reading = read_features(study.target, dataset.encoding, study.read, study.columns)
+            np.save(out / TARGET, encode(reading, dataset.encoding))
 
-    return StoredDataset(store, store.ensure("prepare", _dataset_inputs(study, sources), build))
+    inputs = _table_inputs(study, sources) | {"target": sources.target}
+    return StoredDataset(store, store.ensure("prepare", inputs, build))
 
 
 def check_pools(study: Study, dataset: StoredDataset) -> list[Check]:
-    """Whether each split can support the budget and, if so, what lift the test rows can show."""
-    splits = {name: dataset.split(name).rows for name in SPLITS}
-    checks = pool_checks(splits, study.budget)
-    if failures(checks):
-        return checks
-    return checks + power_check(splits["test"], study.budget, study.gate)
+    """Whether each split has the rows and the positives to support the budget."""
+    return pool_checks({name: dataset.split(name).rows for name in SPLITS}, study.budget)
 
 
-def write_checks(directory: Path, checks: Sequence[Check]) -> None:
-    (directory / "checks.json").write_bytes(_CHECKS.dump_json(list(checks)))
+def check_evidence(study: Study, dataset: StoredDataset) -> list[Check]:
+    """What the test rows can show: their overlap with the target, power and assumptions."""
+    return [
+        *read_checks(dataset.store, dataset.weighing),
+        *power_check(dataset.split("test").rows, study.budget, study.gate),
+        *assumptions(unlabeled=study.unlabeled, target=study.target is not None),
+    ]
 
 
-def read_checks(store: Store, ref: Ref) -> list[Check]:
-    return _CHECKS.validate_json((store.path(ref) / "checks.json").read_bytes())
-
-
-def _dataset_inputs(study: Study, sources: Sources) -> dict[str, object]:
+def _table_inputs(study: Study, sources: Sources) -> dict[str, object]:
     settings = study.model_dump(mode="json", include=_DATASET_KEYS)
     return {"study": settings, "data": sources.data, "test": sources.test, "code": versions()}

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from bandgate.judge import selection
 from bandgate.judge.results import Scores
 from bandgate.learn import arms
+from bandgate.steps.dataset import StoredDataset
 from bandgate.steps.fitting import Fit, Job
-from bandgate.steps.preparing import StoredDataset
 from bandgate.study import Study
 
 # Each value of `seed` owns a block of seeds: its first half for trials, its second for the fits.
@@ -30,7 +30,7 @@ def trial_jobs(study: Study, dataset: StoredDataset) -> list[Job]:
     """The search. Trial `i` has the same seed in every arm."""
     first = study.seed * _SEED_BLOCK
     return [
-        Job(name, arm, settings, first + i, "trial", i + 1, dataset, study.budget)
+        Job(name, arm, settings, first + i, "trial", i + 1, dataset, study)
         for name, arm in study.arms.items()
         for i, settings in enumerate(arms.trials(arm, study.trials, study.seed))
     ]

@@ -1,8 +1,9 @@
 """The study file: its keys, its defaults and how it is read."""
 
+from bandgate.study.arms import INCUMBENT, Arm
 from bandgate.study.gate import Gate
 from bandgate.study.reading import ReadOptions
-from bandgate.study.schema import INCUMBENT, Arm, Expectation, Layout, SplitSizes, Study
+from bandgate.study.schema import Expectation, Layout, SplitSizes, Study
 
 __all__ = [
     "INCUMBENT",

@@ -31,7 +31,7 @@ def load_study(path: Path) -> Study:
         )
     written = str(content.get("format") or STUDY_FORMAT)
     require_format(int(written) if written.isdecimal() else written, STUDY_FORMAT, path)
-    for key in ("data", "test", "expect"):
+    for key in ("data", "test", "target", "expect"):
         if isinstance(content.get(key), str):
             content[key] = _locate(content[key], path.parent, f"{document.where((key,))}: {key}")
     return validate(Study, content, document.where)

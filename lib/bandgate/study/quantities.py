@@ -1,4 +1,4 @@
-"""Budgets, durations and shares as a study file writes them."""
+"""Budgets, durations, priors and shares as a study file writes them."""
 
 import re
 from datetime import timedelta
@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
 from bandgate.budget import Budget
 from bandgate.errors import BandgateError
+from bandgate.prior import Prior
 
 _DURATION = re.compile(r"(\d{1,5})\s*(h|hours?|d|days?|w|weeks?)")
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
@@ -57,5 +58,8 @@ def _format_size(size: float | timedelta) -> float | str:
 
 BudgetField = Annotated[Budget, PlainValidator(Budget.parse), PlainSerializer(str, return_type=str)]
 Duration = Annotated[timedelta, PlainValidator(parse_duration), PlainSerializer(format_duration)]
+PriorField = Annotated[
+    Prior, PlainValidator(Prior.parse), PlainSerializer(lambda p: [p.low, p.high])
+]
 Share = Annotated[float, BeforeValidator(_from_percent)]
 SplitSize = Annotated[float | timedelta, PlainValidator(_parse_size), PlainSerializer(_format_size)]

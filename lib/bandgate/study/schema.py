@@ -2,12 +2,11 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Discriminator,
     Field,
-    JsonValue,
     Tag,
     ValidationInfo,
     field_validator,
@@ -15,44 +14,16 @@ from pydantic import (
 )
 
 from bandgate.errors import suggest
+from bandgate.study.arms import DEFAULT_BASELINE, INCUMBENT, Arm, default_arms
 from bandgate.study.gate import Gate
-from bandgate.study.quantities import BudgetField, Duration, Share, SplitSize
+from bandgate.study.quantities import BudgetField, Duration, PriorField, Share, SplitSize
 from bandgate.study.reading import ReadOptions
 from bandgate.study.section import Names, Section
 
 STUDY_FORMAT = 1
-INCUMBENT = "incumbent"
-"""The name under which the `incumbent:` column stands among the arms."""
-
-DEFAULT_BASELINE = "ce"
 SCHEDULED_LOOKS = 12
 
 Seed = Annotated[int, Field(ge=0, le=1_000_000)]
-
-
-class Arm(Section):
-    """One recipe: a `learner`, or a `loss` for the built-in network. `with` fixes settings."""
-
-    loss: str | None = None
-    learner: str | None = None
-    options: dict[str, JsonValue] = Field(default={}, alias="with")
-
-    @model_validator(mode="after")
-    def _names_one_thing(self) -> Self:
-        if (self.loss is None) == (self.learner is None):
-            raise ValueError(
-                "an arm needs either `loss` or `learner`, as in {loss: pairwise-pauc} or "
-                "{learner: lightgbm}."
-            )
-        return self
-
-
-DEFAULT_ARMS = {
-    DEFAULT_BASELINE: Arm(loss="cross-entropy"),
-    "pauc": Arm(loss="pauc"),
-    "hard-negatives": Arm(loss="hard-negatives"),
-    "lightgbm": Arm(learner="lightgbm"),
-}
 
 
 class SplitSizes(Section):
@@ -139,12 +110,15 @@ class Study(Layout):
     exclude: Names = ()
     expect: Expectations = Field(default={})
     incumbent: str | None = None
+    negatives: Literal["confirmed", "unlabeled"] = "confirmed"
+    prior: PriorField | None = None
+    target: Path | None = None
     seeds: Annotated[int, Field(ge=1, le=100)] = 5
     trials: Annotated[int, Field(ge=1, le=200)] = 4
     seed: Seed = 0
     schedule: str | None = None
     gate: Gate = Field(default=Gate(), validate_default=True)
-    arms: dict[str, Arm] = Field(default=DEFAULT_ARMS, max_length=50)
+    arms: dict[str, Arm] = Field(default={}, max_length=50, validate_default=True)
 
     @field_validator("gate")
     @classmethod
@@ -159,12 +133,24 @@ class Study(Layout):
 
     @field_validator("arms")
     @classmethod
-    def _include_the_baseline(cls, arms: dict[str, Arm], info: ValidationInfo) -> dict[str, Arm]:
+    def _complete_the_arms(cls, arms: dict[str, Arm], info: ValidationInfo) -> dict[str, Arm]:
         if INCUMBENT in arms:
             raise ValueError(f"the name {INCUMBENT!r} is kept for the live score. Rename the arm.")
-        if "gate" in info.data and DEFAULT_BASELINE in info.data["gate"].baselines:
-            return {DEFAULT_BASELINE: DEFAULT_ARMS[DEFAULT_BASELINE]} | arms
-        return arms
+        gate = info.data.get("gate", Gate())
+        defaults = default_arms(
+            gate,
+            budgeted=info.data.get("budget") is not None,
+            unlabeled=info.data.get("negatives") == "unlabeled",
+            shifted=info.data.get("target") is not None,
+        )
+        if arms and DEFAULT_BASELINE in gate.baselines:
+            return {DEFAULT_BASELINE: defaults[DEFAULT_BASELINE]} | arms
+        return arms or defaults
+
+    @property
+    def unlabeled(self) -> bool:
+        """Whether a row that is not positive is merely unreviewed."""
+        return self.negatives == "unlabeled"
 
     @property
     def baselines(self) -> tuple[str, ...]:
@@ -191,6 +177,13 @@ class Study(Layout):
             self.require_time("A split by duration")
         if sum(size for size in sizes if isinstance(size, float)) >= 1:
             raise ValueError("`split` leaves no training rows. Make its shares add up to below 1.")
+        if self.prior and not self.unlabeled:
+            raise ValueError("`prior` needs `negatives: unlabeled`. Set that, or remove `prior`.")
+        if self.unlabeled and self.gate.utility:
+            raise ValueError(
+                f"{self.gate.metric} cannot be judged without confirmed negatives, since a hidden "
+                "positive would count as a false alarm. Use the metric coverage or auc."
+            )
         known = [*self.arms, *([INCUMBENT] if self.incumbent else [])]
         for name in self.baselines:
             if name not in known:

@@ -6,11 +6,10 @@ import warnings
 import torch
 from torch import Tensor, nn
 
+from bandgate.budget import ENOUGH_IN_BUDGET, LEAST_IN_BUDGET
 from bandgate.checks import Check, Status
 
 # Rows above an edge. With k of them, the edge's rate is off by about 1 / sqrt(k) of itself.
-_STEADY_TAIL = 25
-_LEAST_TAIL = 5
 _PATIENCE_STEPS = 100
 
 
@@ -20,7 +19,9 @@ class LossWarning(UserWarning):
 
 def pool_check(rows: float, rate: float) -> Check:
     """Whether `rows` randomly drawn rows are enough to place an edge at the top `rate` of them."""
-    least, steady = (math.ceil(round(tail / rate, 6)) for tail in (_LEAST_TAIL, _STEADY_TAIL))
+    least, steady = (
+        math.ceil(round(tail / rate, 6)) for tail in (LEAST_IN_BUDGET, ENOUGH_IN_BUDGET)
+    )
     rows = round(rows)
     found = f"{rows:,} randomly drawn rows place the edge at their top {rate * 100:g}%"
     if rows >= steady:

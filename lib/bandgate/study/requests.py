@@ -1,4 +1,4 @@
-"""What `bandgate compare` is asked: a study's roles and rule, for scores that already exist."""
+"""What `compare` and `pu-auc` are asked: a study's keys, for scores that already exist."""
 
 from pathlib import Path
 from typing import Annotated, Self
@@ -6,15 +6,15 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from bandgate.errors import suggest
-from bandgate.study.gate import Gate
-from bandgate.study.quantities import BudgetField
+from bandgate.study.gate import DEFAULT_CONFIDENCE, Gate
+from bandgate.study.quantities import BudgetField, PriorField, Share
 from bandgate.study.schema import Layout, Seed
 from bandgate.study.section import Names
 
 Columns = Annotated[Names, Field(min_length=1)]
 
 
-class ScoreFile(Layout):
+class CompareRequest(Layout):
     """A file with one score column for each fixed model, or one for each seed of a recipe."""
 
     file: Path
@@ -46,4 +46,22 @@ class ScoreFile(Layout):
             raise ValueError(f"--shipped must name one of the challenger's columns. {hint}")
         if self.threshold is not None and self.shipped is None and len(self.challenger) > 1:
             raise ValueError("a threshold belongs to one model. Name its column with --shipped.")
+        return self
+
+
+class AucRequest(Layout):
+    """A file with known positives, unlabeled rows and one score column."""
+
+    file: Path
+    score: str
+    prior: PriorField | None = None
+    method: str = "bounds"
+    confidence: Share = DEFAULT_CONFIDENCE
+    negatives: tuple[float, float] | None = None
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _score_is_not_the_label(self) -> Self:
+        if self.score == self.label:
+            raise ValueError(f"{self.label!r} is the label. Name a column of scores.")
         return self

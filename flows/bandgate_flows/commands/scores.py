@@ -1,0 +1,212 @@
+"""The commands that judge or write a file of scores, with no service."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from bandgate.errors import BandgateError
+from bandgate.home import home
+from bandgate_flows.console import announce
+
+Repeated = Annotated[Sequence[str], Parameter(consume_multiple=False)]
+
+
+def compare(
+    file: Path,
+    /,
+    *,
+    baseline: str,
+    challenger: str,
+    budget: str,
+    label: str | None = None,
+    positive: str | None = None,
+    time: str | None = None,
+    label_delay: str | None = None,
+    group: str | None = None,
+    entity: str | None = None,
+    weight: str | None = None,
+    amount: str | None = None,
+    segments: Repeated = (),
+    shipped: str | None = None,
+    threshold: str | None = None,
+    metric: str | None = None,
+    min_lift: str | None = None,
+    max_drop: str | None = None,
+    confidence: str | None = None,
+    looks: str | None = None,
+    seed: str | None = None,
+    columns: Repeated = (),
+    read: Repeated = (),
+    out: Path | None = None,
+    json: bool = False,
+) -> int:
+    """Gate scores that already exist. The flags mean what the study's keys do.
+
+    Args:
+        file: A table with the labels and the scores.
+        baseline: One score column, or a comma list with one per seed.
+        challenger: One score column, or a comma list with one per seed.
+        budget: A share (0.005, 0.5%, 50bps), or one per period (500/day, 1%/week).
+        label: The label column. Without one, only overlap and volume are given.
+        positive: The label's positive value, unless it is 1, true or yes.
+        time: The column that dates each row.
+        label_delay: Drop the newest rows, whose labels have not matured, such as 60d.
+        group: The column whose rows are resampled together.
+        entity: The column whose values the budget counts, instead of rows.
+        weight: The column that says how many rows each row stands for.
+        amount: The column of values, to judge the value caught as well.
+        segments: A comma list of columns whose segments must not get worse.
+        shipped: The challenger's column for the model to be deployed, which must pass too.
+        threshold: The score from which that model alerts, to check its volume.
+        metric: What to judge.
+        min_lift: The smallest gain that is worth a change.
+        max_drop: What a segment, or the value caught, may lose.
+        confidence: The two-sided level of the intervals.
+        looks: How many verdicts are planned on these rows.
+        seed: The seed of the resampling.
+        columns: A comma list of names, for a file without a header.
+        read: KEY=VALUE, to settle how the file is read, such as decimal=,
+        out: A folder for verdict.json and report.html.
+        json: Print only verdict.json's content on stdout.
+    """
+    from bandgate.comparing import compare_file
+    from bandgate.outputs import REPORT, Outputs
+    from bandgate.study.files import validate
+    from bandgate.study.requests import CompareRequest
+
+    flags = {
+        "file": file,
+        "baseline": _names([baseline]),
+        "challenger": _names([challenger]),
+        "budget": budget,
+        "label": label,
+        "positive": positive,
+        "time": time,
+        "label_delay": label_delay,
+        "group": group,
+        "entity": entity,
+        "weight": weight,
+        "amount": amount,
+        "segments": _names(segments),
+        "shipped": shipped,
+        "threshold": threshold,
+        "seed": seed,
+        "columns": _names(columns),
+        "read": _pairs(read),
+        "gate": {
+            "metric": metric,
+            "min_lift": min_lift,
+            "max_drop": max_drop,
+            "confidence": confidence,
+            "looks": looks,
+        },
+    }
+    request = validate(CompareRequest, flags, lambda _: "")
+    if out is None:
+        return announce(compare_file(request, home()), as_json=json)
+    outputs = Outputs(out)
+    outputs.require_usable(for_a_run=False)
+    verdict = compare_file(request, home())
+    outputs.write_verdict(verdict)
+    return announce(verdict, as_json=json, Report=out / REPORT)
+
+
+def pu_auc(
+    file: Path,
+    /,
+    *,
+    label: str,
+    score: str,
+    prior: str | None = None,
+    positive: str | None = None,
+    method: str | None = None,
+    confidence: str | None = None,
+    negatives: tuple[float, float] | None = None,
+    seed: str | None = None,
+    columns: Repeated = (),
+    read: Repeated = (),
+    json: bool = False,
+) -> None:
+    """Give an interval for a score's true AUC, when the rows that are not positive are unlabeled.
+
+    Args:
+        file: A table with the labels and the scores.
+        label: The column that marks the known positives.
+        score: The score column.
+        prior: The share of the unlabeled rows that is positive, or a range such as 1%,5%.
+        positive: The label's positive value, unless it is 1, true or yes.
+        method: bounds (the default), patra-sen, closed-form, bootstrap or tail.
+        confidence: The two-sided level of the interval.
+        negatives: For closed-form: the mean and standard deviation of true negatives' scores.
+        seed: The seed of the bootstrap.
+        columns: A comma list of names, for a file without a header.
+        read: KEY=VALUE, to settle how the file is read, such as decimal=,
+        json: Print the result as JSON.
+    """
+    from bandgate.report.pu_auc import describe
+    from bandgate.study.files import validate
+    from bandgate.study.requests import AucRequest
+    from bandgate.true_auc import infer_from_file
+
+    flags = {
+        "file": file,
+        "label": label,
+        "score": score,
+        "prior": prior,
+        "positive": positive,
+        "method": method,
+        "confidence": confidence,
+        "negatives": negatives,
+        "seed": seed,
+        "columns": _names(columns),
+        "read": _pairs(read),
+    }
+    result = infer_from_file(validate(AucRequest, flags, lambda _: ""))
+    print(result.to_json() if json else describe(result))
+
+
+def score(
+    model: Path,
+    file: Path,
+    /,
+    *,
+    out: Path,
+    keep: Repeated = (),
+    columns: Repeated = (),
+    read: Repeated = (),
+) -> None:
+    """Write `score` and `alert` for each row of a file, in its order.
+
+    Args:
+        model: A run's model/ folder.
+        file: A table with the model's features.
+        out: The file to write. Its suffix picks the format.
+        keep: A comma list of columns to copy to the output, such as an identifier.
+        columns: A comma list of names, for a file without a header.
+        read: KEY=VALUE, to settle how the file is read, such as decimal=,
+    """
+    from bandgate.scoring import score_file
+    from bandgate.serving import Model
+    from bandgate.steps.opening import find_modules_in
+
+    find_modules_in(Path.cwd())
+    scored = score_file(
+        Model.load(model), file, out, keep=_names(keep), columns=_names(columns), read=_pairs(read)
+    )
+    print(f"Wrote {out}: {len(scored):,} rows, {scored['alert'].sum():,} alerts.")
+
+
+def _names(lists: Sequence[str]) -> list[str]:
+    """Names from comma lists. One that holds a comma is put in double quotes, as in a CSV file."""
+    rows = csv.reader((text.replace("\n", " ") for text in lists), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def _pairs(settings: Sequence[str]) -> dict[str, str]:
+    for setting in settings:
+        if "=" not in setting:
+            raise BandgateError(f"--read {setting}: write it as KEY=VALUE, such as decimal=,")
+    return dict(setting.split("=", 1) for setting in settings)

@@ -1,0 +1,65 @@
+"""A prepared dataset in the store, as the later steps read it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+
+from bandgate.checks import Check
+from bandgate.data.dataset import Split
+from bandgate.data.encoding import Encoding
+from bandgate.store import Ref, Store
+
+SPLITS = ("train", "validation", "test")
+ENCODING, TARGET = "encoding.json", "target.npy"
+
+_CHECKS = TypeAdapter(list[Check])
+
+
+@dataclass(frozen=True, slots=True)
+class StoredDataset:
+    """The encoded splits and, once a study with a `target` has been weighed, their weights."""
+
+    store: Store
+    ref: Ref
+    weighing: Ref | None = None
+
+    @property
+    def content(self) -> list[str]:
+        """What a step that reads this dataset depends on."""
+        return [ref.content for ref in (self.ref, self.weighing) if ref]
+
+    @property
+    def encoding_file(self) -> Path:
+        return self.store.path(self.ref) / ENCODING
+
+    def encoding(self) -> Encoding:
+        return Encoding.load(self.encoding_file)
+
+    def split(self, name: str) -> Split:
+        """Held-out rows come weighted towards the target. Each arm may weigh the training rows."""
+        split = Split.load(self.store.path(self.ref) / name)
+        if name == "train" or (importance := self.importance(name)) is None:
+            return split
+        sampling = 1 if split.rows.weights is None else split.rows.weights
+        return replace(split, rows=replace(split.rows, weights=importance * sampling))
+
+    def target(self) -> NDArray[np.float32] | None:
+        path = self.store.path(self.ref) / TARGET
+        return np.load(path, mmap_mode="r") if path.exists() else None
+
+    def importance(self, name: str) -> NDArray[np.float64] | None:
+        return np.load(self.store.path(self.weighing) / f"{name}.npy") if self.weighing else None
+
+
+def write_checks(directory: Path, checks: Sequence[Check]) -> None:
+    """Keep a step's checks in its entry."""
+    (directory / "checks.json").write_bytes(_CHECKS.dump_json(list(checks)))
+
+
+def read_checks(store: Store, ref: Ref | None) -> list[Check]:
+    """The checks that a step kept. A step that did not run has none."""
+    return _CHECKS.validate_json((store.path(ref) / "checks.json").read_bytes()) if ref else []

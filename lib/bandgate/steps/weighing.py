@@ -1,0 +1,39 @@
+"""Weighing the rows towards a study's `target`: once, without labels, and alike for every arm."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bandgate.learn.pu.importance import estimate_importance
+from bandgate.learn.pu.overlap import shift_checks
+from bandgate.progress import log
+from bandgate.steps.dataset import SPLITS, StoredDataset, write_checks
+from bandgate.steps.versions import versions
+from bandgate.study import Study
+
+
+def weigh(study: Study, dataset: StoredDataset) -> StoredDataset:
+    """The dataset with frozen importance weights. Without target rows it is unchanged."""
+    if (target := dataset.target()) is None:
+        return dataset
+
+    def build(out: Path) -> None:
+        log.info("Weighing the rows towards the target")
+        splits, encoding = {name: dataset.split(name) for name in SPLITS}, dataset.encoding()
+        sampling = {name: split.rows.weights for name, split in splits.items()}
+        importance = estimate_importance(
+            {name: split.features for name, split in splits.items()},
+            target,
+            encoding.categories,
+            sampling_weights=sampling,
+            names=encoding.names,
+            seed=study.seed,
+        )
+        labels = {name: split.rows.labels for name, split in splits.items()}
+        write_checks(out, shift_checks(importance, labels, sampling))
+        for name, weights in importance.weights.items():
+            np.save(out / f"{name}.npy", weights)
+
+    inputs = {"dataset": dataset.ref.content, "seed": study.seed, "code": versions()}
+    return replace(dataset, weighing=dataset.store.ensure("weigh", inputs, build))

@@ -1,0 +1,46 @@
+"""An arm, and the field of arms that a study gets unless it names its own."""
+
+from typing import Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from bandgate.study.gate import Gate
+from bandgate.study.section import Section
+
+INCUMBENT = "incumbent"
+"""The name under which the `incumbent:` column stands among the arms."""
+
+DEFAULT_BASELINE = "ce"
+
+
+class Arm(Section):
+    """One recipe: a `learner`, or a `loss` for the built-in network. `with` fixes settings."""
+
+    loss: str | None = None
+    learner: str | None = None
+    options: dict[str, JsonValue] = Field(default={}, alias="with")
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if (self.loss is None) == (self.learner is None):
+            raise ValueError(
+                "an arm needs either `loss` or `learner`, as in {loss: pairwise-pauc} or "
+                "{learner: lightgbm}."
+            )
+        return self
+
+
+def default_arms(gate: Gate, *, budgeted: bool, unlabeled: bool, shifted: bool) -> dict[str, Arm]:
+    """Cross-entropy and LightGBM, and what each fact about the study adds to them."""
+    losses = {DEFAULT_BASELINE: "cross-entropy"}
+    learners = ["lightgbm"]
+    if budgeted:
+        losses |= {"pauc": "pauc", "hard-negatives": "hard-negatives"}
+    if shifted:
+        learners.append("two-step")
+    if unlabeled or shifted:
+        learners.append("pu-band" if budgeted else "two-step")
+    if gate.utility:
+        learners += ["cv-plug-in", "surrogate"] if gate.utility.stand_in else ["cv-plug-in"]
+    arms = {name: Arm(loss=loss) for name, loss in losses.items()}
+    return arms | {name: Arm(learner=name) for name in learners}
