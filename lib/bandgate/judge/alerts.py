@@ -19,12 +19,14 @@ CURVE_FACTORS = tuple(map(Fraction, ("1/8", "1/4", "1/2", "3/4", "1", "3/2", "2"
 class Alerts:
     """One model's alerts: case `index[i]` gets `share[i]` of one, below 1 in a tie at the cut.
 
-    `curve` is the weight of positives caught at each of `CURVE_FACTORS` times the budget.
+    `caught` is the weight of positives that they catch. If they fill a budget, `curve` is the same
+    at each of `CURVE_FACTORS` times that budget.
     """
 
     index: Indices
     share: Floats
-    curve: Floats
+    caught: float
+    curve: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, cases: Cases, scores: Floats) -> Self:
@@ -35,12 +37,14 @@ class Alerts:
         weights, ahead, tied = cases.weigh(top.index[hits]), top.ahead[hits], top.tied[hits]
         curve = [alerted_share(some[period[hits]], ahead, tied) @ weights for some in slots]
         share = alerted_share(cases.slots[period], top.ahead, top.tied)
-        return cls(top.index[share > 0], share[share > 0], np.array(curve))
+        caught = float(curve[CURVE_FACTORS.index(Fraction(1))])
+        return cls(top.index[share > 0], share[share > 0], caught, tuple(map(float, curve)))
 
-    @property
-    def caught(self) -> float:
-        """The weight of positives caught at the budget."""
-        return float(self.curve[CURVE_FACTORS.index(Fraction(1))])
+    @classmethod
+    def whole(cls, cases: Cases, index: Indices) -> Self:
+        """An alert for each of these cases, however many they are."""
+        caught = cases.weigh(index)[cases.positive[index]].sum()
+        return cls(index, np.ones(len(index)), float(caught))
 
     def spread(self, cases: Cases) -> Floats:
         """Every case's share of an alert."""
@@ -53,11 +57,6 @@ class Alerts:
         partial = self.index[self.share < 1]
         period = cases.period_of(partial)
         return float(cases.weigh(partial[np.bincount(period)[period] > 1]).sum())
-
-
-def arm_alerts(cases: Cases, seeds: Floats) -> list[Alerts | None]:
-    """Each seed's alerts, or None where it failed."""
-    return [Alerts.of(cases, seed) if np.isfinite(seed).all() else None for seed in seeds]
 
 
 def positive_weight(cases: Cases) -> float:
@@ -84,16 +83,14 @@ def arm_result(cases: Cases, seeds: Sequence[Alerts | None]) -> ArmResult:
     tied = max((seed.tied(cases) for seed in fitted), default=None)
     if None in values:
         return ArmResult(value=None, seeds=values, tied=tied)
-    caught, value_caught = float(np.mean([seed.caught for seed in fitted])), None
-    if value := value_target(cases):
-        value_caught = float(mean_share(cases, fitted, value.cases) @ value.credit)
+    caught = float(np.mean([seed.caught for seed in fitted]))
     curves = np.array([seed.curve for seed in fitted]).T / total
     return ArmResult(
         value=caught / total,
         seeds=values,
         caught=caught,
         precision=caught / cases.slots.sum(),
-        value_caught=value_caught,
+        value_caught=value_caught(cases, fitted),
         tied=tied,
         curve=tuple(
             CurvePoint(
@@ -108,15 +105,21 @@ def arm_result(cases: Cases, seeds: Sequence[Alerts | None]) -> ArmResult:
     )
 
 
-def changes(cases: Cases, new: Sequence[Alerts], old: Sequence[Alerts]) -> Changes:
-    """What two arms alert in common, and the positives that only one of them catches."""
+def value_caught(cases: Cases, seeds: Sequence[Alerts]) -> float | None:
+    """The mean share of the positives' amounts that is alerted, if they have amounts."""
+    value = value_target(cases)
+    return None if value is None else float(mean_share(cases, seeds, value.cases) @ value.credit)
+
+
+def changes(cases: Cases, new: Sequence[Alerts], old: Sequence[Alerts], volume: float) -> Changes:
+    """What two arms share of their mean `volume` of alerts, and the positives that change hands."""
     alerts = positives = 0.0
     for theirs in (seed.spread(cases) for seed in old):
         for ours in new:
             both = np.minimum(ours.share, theirs[ours.index]) * cases.weigh(ours.index)
             alerts += both.sum() / (len(new) * len(old))
             positives += both[cases.positive[ours.index]].sum() / (len(new) * len(old))
-    overlap = min(1.0, alerts / cases.slots.sum())
+    overlap = min(1.0, alerts / volume) if volume else 1.0
     if not cases.positive.any():
         return Changes(overlap=overlap)
     gained, lost = (np.mean([seed.caught for seed in arm]) - positives for arm in (new, old))

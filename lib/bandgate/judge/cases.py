@@ -1,6 +1,7 @@
 """The rows as a budget sees them: cases that compete for each period's slots."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -11,6 +12,9 @@ from bandgate.budget import Budget, Period
 from bandgate.errors import BandgateError
 from bandgate.metrics import Floats, Indices, Ranking, rank_top, share_slots
 from bandgate.rows import Rows
+
+UNLIMITED = Budget(share=Fraction(1))
+"""The budget of a study that has none."""
 
 _MONDAY = 4  # Day 0, 1 January 1970, was a Thursday.
 _SCRAMBLE = 2_654_435_761  # Knuth's multiplicative hash.
@@ -149,12 +153,6 @@ def distinct(codes: Indices) -> tuple[Indices, Indices]:
     present = np.zeros(offsets.max() + 1, bool)
     present[offsets] = True
     return np.flatnonzero(present) + lowest, (np.cumsum(present) - 1)[offsets]
-
-
-def effective_count(weights: Floats) -> float:
-    """How many equal weights would be as informative as these (Kish's effective size)."""
-    shares = weights / weights.sum()
-    return float(1 / (shares @ shares))
 
 
 def _assign(rows: Rows, budget: Budget) -> tuple[Indices | None, Indices]:

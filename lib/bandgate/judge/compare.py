@@ -1,8 +1,8 @@
 """The gate for scores that already exist: no training, no torch and no service."""
 
-import math
-from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +12,15 @@ from bandgate.budget import Budget
 from bandgate.checks import Check, failures
 from bandgate.errors import BandgateError
 from bandgate.judge.columns import rows_from_arrays
+from bandgate.judge.deployment import Deployment
 from bandgate.judge.gate import decide, rejected
 from bandgate.judge.pool import pool_checks
-from bandgate.judge.results import Scores, Shipped, Verdict
+from bandgate.judge.results import Scores, Shipped, Thresholds, Verdict
 from bandgate.judge.shadow import shadow
 from bandgate.metrics import Floats, binary_labels
 from bandgate.rows import Rows
 from bandgate.study import Gate
-from bandgate.study.gate import DEFAULT_CONFIDENCE, DEFAULT_MAX_DROP, DEFAULT_MIN_LIFT
+from bandgate.study.gate import COVERAGE, DEFAULT_CONFIDENCE, DEFAULT_MAX_DROP, DEFAULT_MIN_LIFT
 
 
 def compare(
@@ -27,7 +28,8 @@ def compare(
     baseline: ArrayLike,
     challenger: ArrayLike,
     *,
-    budget: object,
+    budget: object = None,
+    metric: str = COVERAGE,
     min_lift: float = DEFAULT_MIN_LIFT,
     confidence: float = DEFAULT_CONFIDENCE,
     groups: ArrayLike | None = None,
@@ -39,7 +41,8 @@ def compare(
     segments: Mapping[str, ArrayLike] | ArrayLike | None = None,
     max_drop: float = DEFAULT_MAX_DROP,
     shipped: int | None = None,
-    threshold: float | None = None,
+    threshold: ArrayLike | None = None,
+    baseline_threshold: ArrayLike | None = None,
     looks: int | None = None,
     look: int = 1,
 ) -> Verdict:
@@ -53,9 +56,15 @@ def compare(
     or several by name, may lose at most `max_drop`. `shipped` is the place, from 0, of the
     challenger's seed to deploy, and `threshold` its cut, fixed on other rows. This is verdict
     number `look` of the `looks` planned on these rows.
+
+    Another `metric` needs no budget. "auc" judges the whole ranking. "f1", "jaccard" and their
+    family judge `score >= threshold` against `score >= baseline_threshold`, each one number or one
+    for each seed. Scores that are all 0 or 1 need none.
     """
-    parsed = Budget.parse(budget)
-    gate = _gate(min_lift=min_lift, confidence=confidence, max_drop=max_drop, looks=looks)
+    parsed = None if budget is None else Budget.parse(budget)
+    gate = _gate(
+        metric=metric, min_lift=min_lift, confidence=confidence, max_drop=max_drop, looks=looks
+    )
     positive = _no_labels(baseline) if labels is None else binary_labels(labels)
     rows = rows_from_arrays(
         positive,
@@ -67,12 +76,19 @@ def compare(
         segments=segments,
     )
     old, new = Scores.of_pair(rows, baseline, challenger).arms.values()
-    model = _shipped(shipped, threshold, len(new))
-    if labels is None:
-        return shadow(rows, old, new, budget=parsed, gate=gate, shipped=model)
-    look, seed = _whole("look", look, 1), _whole("seed", seed, 0)
-    return judge_scores(
-        rows, old, new, budget=parsed, gate=gate, shipped=model, look=look, seed=seed
+    given = Deployment.given(
+        gate,
+        old,
+        new,
+        shipped=None if shipped is None else _whole("shipped", shipped, 0),
+        threshold=threshold,
+        baseline_threshold=baseline_threshold,
+    )
+    judge: Callable[..., Verdict] = shadow
+    if labels is not None:
+        judge = partial(judge_scores, look=_whole("look", look, 1), seed=_whole("seed", seed, 0))
+    return judge(
+        rows, old, new, budget=parsed, gate=gate, shipped=given.shipped, thresholds=given.thresholds
     )
 
 
@@ -81,16 +97,17 @@ def judge_scores(
     baseline: Floats,
     challenger: Floats,
     *,
-    budget: Budget,
+    budget: Budget | None,
     gate: Gate,
     shipped: Shipped | None = None,
+    thresholds: Thresholds | None = None,
     checks: Sequence[Check] = (),
     look: int = 1,
     seed: int = 0,
 ) -> Verdict:
     """Check that the rows are enough, then judge. A failure among `checks` rejects the data."""
     test = Scores.of_pair(rows, baseline, challenger)
-    checks = [*checks, *pool_checks({"test": rows}, budget)]
+    checks = [*checks, *pool_checks({"test": rows}, budget, gate.metric)]
     if failures(checks):
         counts = {"rows": {"test": len(rows)}, "positives": {"test": rows.positives}}
         return rejected(checks, budget=budget, gate=gate).model_copy(update=counts)
@@ -102,6 +119,7 @@ def judge_scores(
         baselines=[old],
         challenger=new,
         shipped=shipped,
+        thresholds=thresholds,
         checks=checks,
         look=look,
         seed=seed,
@@ -114,6 +132,8 @@ def _gate(**settings: object) -> Gate:
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])
+        if cause := first.get("ctx", {}).get("error"):
+            raise BandgateError(f"{name}: {cause}") from None
         advice = first["msg"].replace("Input should", "It should")
         raise BandgateError(f"{name}: it is {settings[name]!r}. {advice}.") from None
 
@@ -123,18 +143,6 @@ def _no_labels(scores: ArrayLike) -> np.ndarray:
         return np.zeros(np.shape(scores)[-1], bool)
     except (IndexError, ValueError):
         raise BandgateError("baseline: give one score per row, for each seed.") from None
-
-
-def _shipped(index: int | None, threshold: float | None, seeds: int) -> Shipped | None:
-    if threshold is None:
-        return None if index is None else Shipped(_whole("shipped", index, 0))
-    if not isinstance(threshold, Real) or not math.isfinite(threshold):
-        raise BandgateError(f"threshold: it is {threshold!r}. Give a finite number.")
-    if index is None and seeds > 1:
-        raise BandgateError(
-            f"threshold: the challenger has {seeds:,} seeds. Name its seed with `shipped`."
-        )
-    return Shipped(_whole("shipped", index or 0, 0), float(threshold))
 
 
 def _whole(name: str, value: object, least: int) -> int:

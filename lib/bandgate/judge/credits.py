@@ -6,18 +6,18 @@ from typing import Literal
 
 import numpy as np
 
-from bandgate.judge.cases import Cases, distinct, effective_count
-from bandgate.metrics import Floats, Indices
+from bandgate.judge.cases import Cases, distinct
+from bandgate.metrics import Floats, Indices, effective_count
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """One thing to be covered. Catching case `cases[i]` earns `credit[i]` of it, out of 1.
+    """One thing to be measured. Catching case `cases[i]` earns `credit[i]` of it, out of 1.
 
     A segment without positives, like a total amount of zero, has no cases.
     """
 
-    kind: Literal["coverage", "value", "segment"]
+    kind: Literal["overall", "value", "segment"]
     cases: Indices
     credit: Floats
     column: str = ""
@@ -28,11 +28,21 @@ class Target:
         """How many equally weighted positives would say as much."""
         return effective_count(self.credit) if len(self.cases) else 0.0
 
+    @property
+    def resolution(self) -> float:
+        """The inverse of what one case can move the metric by. It is 0 where that is undefined."""
+        return self.effective_positives
+
+    @property
+    def support(self) -> float:
+        """The effective positives, or fewer where some other cases count for more."""
+        return min(self.effective_positives, self.resolution)
+
 
 def coverage_target(cases: Cases) -> Target:
     """All the positives, each at its weight."""
     positives = np.flatnonzero(cases.positive)
-    return Target("coverage", positives, _shares(cases.weigh(positives)))
+    return Target("overall", positives, _shares(cases.weigh(positives)))
 
 
 def value_target(cases: Cases) -> Target | None:

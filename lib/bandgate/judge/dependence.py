@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from bandgate.judge.cases import Cases, distinct, effective_count, period_starts
+from bandgate.judge.cases import Cases, distinct, period_starts
 from bandgate.judge.credits import Target
-from bandgate.metrics import Indices
+from bandgate.metrics import Indices, effective_count
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +52,9 @@ class Dependence:
         return max(first, second, first + second - shared)
 
     def effective_units(self, target: Target) -> float:
-        """How many equal, independent clusters the target's positives amount to."""
-        if not len(target.cases):
+        """How many equal, independent clusters the target's positives amount to, at most."""
+        if not target.resolution:
             return 0.0
         clusters = (target.cases if c is None else c[target.cases] for c in self.clusterings)
         totals = (np.bincount(distinct(codes)[1], target.credit) for codes in clusters)
-        return min(effective_count(total.astype(float)) for total in totals)
+        return min(target.resolution, *(effective_count(each.astype(float)) for each in totals))

@@ -1,24 +1,38 @@
-"""Resampled coverages, turned into the evidence that the rule weighs."""
+"""Resampled metrics, turned into the evidence that the rule weighs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Self
+from itertools import accumulate
+from typing import Protocol, Self
 
 import numpy as np
 
 from bandgate.judge.cases import Cases
 from bandgate.judge.credits import Target
 from bandgate.judge.dependence import Dependence
-from bandgate.judge.resampling import RESAMPLES, Resampled, resample
+from bandgate.judge.resampling import RESAMPLES, resample
 from bandgate.judge.rule import MIN_SEEDS, Evidence, SeedNoise
 from bandgate.metrics import Floats
 
 _WIDEST_VARIANCE = 1.0
 
 
+class Pass(Protocol):
+    """The metric by column and target, and its noise under one clustering of the cases."""
+
+    @property
+    def observed(self) -> Floats: ...
+
+    @property
+    def resamples(self) -> int | None: ...
+
+    def variance(self, target: int, statistic: Callable[[Floats], Floats]) -> float | None:
+        """The variance of a linear statistic of the columns, or the mean of several, if known."""
+
+
 @dataclass(frozen=True, slots=True)
 class Measurements:
-    """Some arms' coverage of each target, observed and under each clustering's resamples.
+    """Some arms' metric on each target, observed and under each clustering's resamples.
 
     `columns` gives the places of each arm's seeds among all the columns.
     """
@@ -26,47 +40,44 @@ class Measurements:
     targets: Sequence[Target]
     dependence: Dependence
     columns: Mapping[str, range]
-    passes: Sequence[Resampled]
+    passes: Sequence[Pass]
 
     @classmethod
     def take(
         cls,
         cases: Cases,
         targets: Sequence[Target],
-        arms: Mapping[str, Floats],
+        arms: Mapping[str, Floats | Sequence[Floats]],
         *,
         seed: int,
         resamples: int = RESAMPLES,
     ) -> Self:
-        """Resample all the seeds of all the arms together. Their scores must be finite."""
-        scores: list[Floats] = []
-        columns = {}
-        for name, seeds in arms.items():
-            columns[name] = range(len(scores), len(scores) + len(seeds))
-            scores.extend(seeds)
+        """Bootstrap coverage for all the seeds of all the arms. Their scores must be finite."""
+        scores = [column for seeds in arms.values() for column in seeds]
         dependence, rng = Dependence.of(cases), np.random.default_rng(seed)
         passes = [
             resample(cases, targets, scores, clusters, resamples=resamples, rng=rng)
             for clusters in dependence.clusterings
         ]
-        return cls(targets, dependence, columns, passes)
+        return cls(targets, dependence, places(arms), passes)
 
     @property
-    def resamples(self) -> int:
-        """How many resamples each pass drew."""
-        return self.passes[0].draws.shape[-1]
+    def resamples(self) -> int | None:
+        """How many resamples each pass drew, if it drew any."""
+        return self.passes[0].resamples
 
     def observed(self, columns: Sequence[int], target: int = 0) -> Floats:
-        """The coverage of one target by each of some columns."""
+        """The metric on one target of each of some columns."""
         return self.passes[0].observed[columns, target]
 
     def evidence(self, new: Sequence[int], old: Sequence[int], target: int = 0) -> Evidence:
         """The mean of the `new` columns minus the mean of the `old`, on one target."""
+        asked = self.targets[target]
         return Evidence(
             lift=float(self.observed(new, target).mean() - self.observed(old, target).mean()),
             row_variance=self._variance(target, lambda x: x[new].mean(0) - x[old].mean(0)),
-            positives=self.targets[target].effective_positives,
-            units=self.dependence.effective_units(self.targets[target]),
+            positives=asked.resolution,
+            units=self.dependence.effective_units(asked),
             seed_noise=tuple(
                 self._seed_noise(arm, target) for arm in (new, old) if len(arm) >= MIN_SEEDS
             ),
@@ -80,12 +91,12 @@ class Measurements:
         )
 
     def _variance(self, target: int, statistic: Callable[[Floats], Floats]) -> float:
-        """A statistic's variance over the resamples that hold positives, or the mean of several."""
-        variances = []
-        for resampled in self.passes:
-            draws = resampled.draws[:, target]
-            draws = draws[:, np.isfinite(draws[0])]
-            if draws.shape[1] < 2:
-                return _WIDEST_VARIANCE
-            variances.append(float(statistic(draws).var(axis=-1, ddof=1).mean()))
-        return self.dependence.variance(variances)
+        found = [each.variance(target, statistic) for each in self.passes]
+        known = [variance for variance in found if variance is not None]
+        return self.dependence.variance(known) if known == found else _WIDEST_VARIANCE
+
+
+def places(arms: Mapping[str, Sized]) -> dict[str, range]:
+    """Where each arm's seeds lie when all arms' are laid end to end."""
+    ends = accumulate(map(len, arms.values()))
+    return {name: range(end - len(arms[name]), end) for name, end in zip(arms, ends, strict=True)}

@@ -6,24 +6,24 @@ from bandgate.budget import Budget
 from bandgate.checks import Check, Status, failures
 from bandgate.errors import BandgateError, suggest
 from bandgate.judge import reasons, summary
-from bandgate.judge.alerts import arm_alerts
-from bandgate.judge.cases import Cases
-from bandgate.judge.credits import coverage_target, targets
 from bandgate.judge.evidence import Measurements
 from bandgate.judge.hearing import Hearing
-from bandgate.judge.results import Contrast, Decision, Looks, Scores, Shipped, Verdict
+from bandgate.judge.results import Contrast, Decision, Looks, Scores, Shipped, Thresholds, Verdict
 from bandgate.judge.rule import Question, alpha_per_look
+from bandgate.judge.summary import Field
+from bandgate.judge.yardsticks import Model, Yardstick, yardstick_for
 from bandgate.study import Gate
 
 
 def decide(
     test: Scores,
     *,
-    budget: Budget,
+    budget: Budget | None,
     gate: Gate,
     baselines: Sequence[str],
     challenger: str,
     shipped: Shipped | None = None,
+    thresholds: Thresholds | None = None,
     checks: Sequence[Check] = (),
     contrasts: Sequence[tuple[str, str]] = (),
     look: int = 1,
@@ -31,6 +31,7 @@ def decide(
 ) -> Verdict:
     """Judge the challenger against every baseline, on rows that no choice has seen.
 
+    F1 and its family need every seed's `thresholds`, fixed on other rows. Others ignore them.
     `look` is this verdict's number on these rows. `contrasts` are pairs (arm, against) whose
     intervals are reported but decide nothing. A failed check, a failed seed in a gated arm or a
     look beyond those planned gives INCONCLUSIVE, whatever the intervals say.
@@ -39,39 +40,41 @@ def decide(
     if not test.rows.positives:
         empty = Check("positives", Status.FAIL, "No test row is positive. Test on more rows.")
         return rejected([*checks, empty], budget=budget, gate=gate)
-    cases, gated = Cases.of(test.rows, budget), [*baselines, challenger]
-    alerts = {arm: arm_alerts(cases, seeds) for arm, seeds in test.arms.items()}
+    yardstick, gated = yardstick_for(test.rows, budget, gate.metric), [*baselines, challenger]
+    targets, field = yardstick.targets(), summary.field_of(yardstick, test, thresholds)
+    if not targets[0].resolution:
+        empty = Check("negatives", Status.FAIL, "No test row is negative. Test on more rows.")
+        return rejected([*checks, empty], budget=budget, gate=gate)
     verdict = summary.blank(budget, gate, checks)
-    verdict = summary.with_arms(verdict, cases, test, alerts, baselines, challenger)
-    verdict = summary.with_shipped(verdict, cases, test.arms[challenger], shipped)
+    verdict = summary.with_arms(verdict, yardstick, field, baselines, challenger)
+    verdict = summary.with_shipped(verdict, yardstick, field[challenger], shipped)
 
     measured = None
     if all(verdict.arms[arm].value is not None for arm in gated):
-        arms = {arm: test.arms[arm] for arm in gated}
-        measured = Measurements.take(cases, targets(cases), arms, seed=seed)
+        measured = yardstick.measure(targets, _sound(field, gated), seed)
         index = shipped.index if shipped else None
         hearings = [Hearing.hold(measured, gate, arm, challenger, index) for arm in baselines]
         verdict = summary.with_hearings(verdict, measured, hearings, seed)
-        verdict = summary.with_differences(verdict, cases, alerts)
+        verdict = summary.with_differences(verdict, yardstick, field)
 
     verdict = verdict.model_copy(
         update={
             "looks": _looks(gate, look),
             "contrasts": tuple(
-                _contrast(verdict, cases, test, pair, measured, seed) for pair in contrasts
+                _contrast(verdict, yardstick, field, pair, measured, seed) for pair in contrasts
             ),
         }
     )
-    return _overrule(verdict, gated)
+    return _overrule(verdict, gated, budget)
 
 
-def rejected(checks: Sequence[Check], *, budget: Budget, gate: Gate) -> Verdict:
+def rejected(checks: Sequence[Check], *, budget: Budget | None, gate: Gate) -> Verdict:
     """The verdict on data that failed a check before any model was judged."""
     verdict = undecided(checks, budget=budget, gate=gate)
     return verdict.model_copy(update={"verdict": Decision.DATA_REJECTED})
 
 
-def undecided(checks: Sequence[Check], *, budget: Budget, gate: Gate) -> Verdict:
+def undecided(checks: Sequence[Check], *, budget: Budget | None, gate: Gate) -> Verdict:
     """The verdict on a run that stopped before it had test scores."""
     why = tuple(check.message for check in failures(checks)) or ("No model was judged.",)
     return summary.blank(budget, gate, checks).model_copy(update={"reasons": why})
@@ -93,6 +96,10 @@ def _require_arms(
             )
 
 
+def _sound(field: Field, arms: Sequence[str]) -> dict[str, list[Model]]:
+    return {arm: list(filter(None, field[arm])) for arm in arms}
+
+
 def _looks(gate: Gate, look: int) -> Looks:
     """Each look, taken or planned, adds its alpha to the bound on a false ADOPT."""
     if look < 1:
@@ -103,8 +110,8 @@ def _looks(gate: Gate, look: int) -> Looks:
 
 def _contrast(
     verdict: Verdict,
-    cases: Cases,
-    test: Scores,
+    yardstick: Yardstick,
+    field: Field,
     pair: tuple[str, str],
     measured: Measurements | None,
     seed: int,
@@ -114,14 +121,13 @@ def _contrast(
     if any(verdict.arms[name].value is None for name in pair):
         return Contrast(arm=arm, against=against, lift=None)
     if measured is None or not set(pair) <= set(measured.columns):
-        arms = {name: test.arms[name] for name in pair}
-        measured = Measurements.take(cases, [coverage_target(cases)], arms, seed=seed)
+        measured = yardstick.measure(yardstick.targets()[:1], _sound(field, pair), seed)
     evidence = measured.evidence(measured.columns[arm], measured.columns[against])
     question = Question(evidence, verdict.rule.min_lift, verdict.rule.alpha)
     return Contrast(arm=arm, against=against, lift=question.estimate)
 
 
-def _overrule(verdict: Verdict, gated: Sequence[str]) -> Verdict:
+def _overrule(verdict: Verdict, gated: Sequence[str], budget: Budget | None) -> Verdict:
     """Put what voids the evidence before it, and the small print after."""
     assert verdict.looks is not None
     voiding = [
@@ -129,7 +135,11 @@ def _overrule(verdict: Verdict, gated: Sequence[str]) -> Verdict:
         *(reasons.failed_check(check) for check in failures(verdict.checks)),
         reasons.looks_spent(verdict.looks),
     ]
-    notes = [reasons.fixed_models(verdict.fixed_models), reasons.repeated_looks(verdict.looks)]
+    notes = [
+        reasons.fixed_models(verdict.fixed_models),
+        reasons.repeated_looks(verdict.looks),
+        reasons.idle_budget(verdict.metric) if budget and not verdict.budget else None,
+    ]
     told = tuple(filter(None, [*voiding, *verdict.reasons, *notes]))
     if not any(voiding):
         return verdict.model_copy(update={"reasons": told})

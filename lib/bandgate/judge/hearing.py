@@ -42,7 +42,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Hearing:
-    """The findings against one baseline. The first is the lift in coverage of the mean over seeds.
+    """The findings against one baseline. The first is the overall lift of the mean over seeds.
 
     ADOPT needs all of them at once, so none needs a correction for the others.
     """
@@ -117,12 +117,12 @@ def _findings(
     alpha, seeds = alpha_per_look(gate), measured.columns[challenger]
     new = seeds if model is None else [seeds[model]]
     for place, target in enumerate(measured.targets):
-        if not len(target.cases):
+        if not target.resolution:
             continue
         evidence = measured.evidence(new, measured.columns[baseline], place)
-        if target.kind == "coverage":
+        if target.kind == "overall":
             yield Finding(target, model, Question(evidence, gate.min_lift, alpha), required=True)
             continue
         question = Question(evidence, -gate.max_drop, alpha / (2 if target.kind == "value" else 1))
-        thin = target.kind == "segment" and is_thin(evidence.positives, gate)
+        thin = target.kind == "segment" and is_thin(target.support, gate)
         yield Finding(target, model, question, required=model is None and not thin)

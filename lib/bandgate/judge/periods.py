@@ -1,13 +1,13 @@
-"""Coverage day by day, or week by week."""
+"""The metric day by day, or week by week."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from bandgate.budget import Period
-from bandgate.judge.alerts import Alerts, mean_share
 from bandgate.judge.cases import Cases, distinct, period_starts
 from bandgate.judge.results import PeriodResult
+from bandgate.judge.yardsticks import Model, Yardstick
 
 _DAYS_TOLD_SINGLY = 14
 
@@ -21,25 +21,22 @@ def reporting_period(cases: Cases) -> Period | None:
 
 
 def period_results(
-    cases: Cases, new: Sequence[Alerts], old: Sequence[Alerts]
+    yardstick: Yardstick, new: Sequence[Model], old: Sequence[Model]
 ) -> tuple[PeriodResult, ...]:
-    """Each period's coverage by the alerts that the whole budget raises."""
+    """The two arms in each period. Alerts are those that the whole test raises."""
+    cases = yardstick.cases
     period, times = reporting_period(cases), cases.rows.times
     if period is None or times is None:
         return ()
     starts, of_row = distinct(period_starts(times, period))
-    positives = np.flatnonzero(cases.positive)
-    place, weights = cases.inherit(of_row)[positives], cases.weigh(positives)
-    counts, totals = np.bincount(place, None, len(starts)), np.bincount(place, weights, len(starts))
-    ours, theirs = (
-        np.bincount(place, weights * mean_share(cases, arm, positives), len(starts))
-        for arm in (new, old)
-    )
+    place = cases.inherit(of_row)
+    counts = np.bincount(place[cases.positive], minlength=len(starts))
+    ours, theirs = (yardstick.by_part(arm, place, len(starts)) for arm in (new, old))
     results = []
     for at, start in enumerate(starts.astype("datetime64[D]").astype(str)):
         result = PeriodResult(start=start, positives=counts[at])
-        if counts[at]:
-            after, before = float(ours[at] / totals[at]), float(theirs[at] / totals[at])
+        if np.isfinite(ours[at]):
+            after, before = float(ours[at]), float(theirs[at])
             values = {"baseline": before, "challenger": after, "lift": after - before}
             result = result.model_copy(update=values)
         results.append(result)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from scipy.special import ndtri
@@ -10,19 +10,17 @@ from scipy.special import ndtri
 from bandgate.budget import Budget
 from bandgate.checks import Check, Status
 from bandgate.errors import listing
-from bandgate.judge.cases import Cases
-from bandgate.judge.credits import coverage_target, segment_targets
+from bandgate.judge.credits import Target
 from bandgate.judge.dependence import Dependence
 from bandgate.judge.results import Range, Settle
 from bandgate.judge.rule import Evidence, Question, SeedNoise, alpha_per_look, is_thin
 from bandgate.judge.wording import margin, points, segment_name
+from bandgate.judge.yardsticks import Yardstick, yardstick_for
 from bandgate.rows import Rows
 from bandgate.study import Gate
 
 POWER = 0.8
 SETTLING_POWERS = (0.5, 0.9)
-ASSUMED_DISAGREEMENT = 0.2
-"""Before training: the share of catchable positives that only one of two models catches."""
 
 _MOST_GROWTH = 100
 _NEAREST_TO_BAR = 1 / 3  # Of the margin of error. A lift right on the bar is never settled.
@@ -72,12 +70,17 @@ def settle(question: Question, positives: int) -> Settle | None:
     )
 
 
-def power_check(test: Rows, budget: Budget, gate: Gate) -> list[Check]:
+def power_check(test: Rows, budget: Budget | None, gate: Gate) -> list[Check]:
     """The smallest lift that these test rows could show, and the segments too thin to guard."""
     if not test.positives:
         return [Check("power", Status.UNKNOWN, "The test rows hold no positives to measure on.")]
-    cases = Cases.of(test, budget)
-    return [_lift_power(cases, gate), *([_segment_power(cases, gate)] if test.segments else [])]
+    yardstick = yardstick_for(test, budget, gate.metric)
+    overall, *guardrails = yardstick.targets()
+    if not overall.resolution:
+        return [Check("power", Status.UNKNOWN, "The test rows hold no negatives to measure on.")]
+    segments = [target for target in guardrails if target.kind == "segment"]
+    lift = _lift_power(yardstick, overall, gate)
+    return [lift, _segment_power(segments, gate)] if segments else [lift]
 
 
 def positives_for_segment(gate: Gate) -> int | None:
@@ -85,13 +88,13 @@ def positives_for_segment(gate: Gate) -> int | None:
     return _first(lambda positives: not is_thin(positives, gate), 10**9)
 
 
-def _lift_power(cases: Cases, gate: Gate) -> Check:
-    target, dependence = coverage_target(cases), Dependence.of(cases)
-    positives, units = target.effective_positives, dependence.effective_units(target)
-    disputed = ASSUMED_DISAGREEMENT * cases.cap
+def _lift_power(yardstick: Yardstick, target: Target, gate: Gate) -> Check:
+    dependence, outlook = Dependence.of(yardstick.cases), yardstick.outlook(target)
+    positives, units = target.support, dependence.effective_units(target)
 
     def smallest(independent: float) -> float:
-        evidence = Evidence(0, disputed / independent, positives, units)
+        variance = outlook.variance * positives / independent
+        evidence = Evidence(0, variance, target.resolution, units)
         return detectable_lift(Question(evidence, gate.min_lift, alpha_per_look(gate)))
 
     best, worst = smallest(positives), smallest(units)
@@ -99,25 +102,26 @@ def _lift_power(cases: Cases, gate: Gate) -> Check:
     if units < positives * (1 - 1e-9):
         held += f", in effect {units:,.1f} independent when resampled by {dependence.unit},"
     remedy = " Hold out more positives, over more days or groups."
-    if best > cases.cap:
-        message = f"The {held} cannot show any lift that the budget allows.{remedy}"
+    if best > outlook.possible:
+        limit = "the budget" if yardstick.queue() else "the metric"
+        message = f"The {held} cannot show any lift that {limit} allows.{remedy}"
         return Check("power", Status.WARN, message)
     message = (
         f"The {held} can show a lift of about {points(best)} or more, {POWER:.0%} of the time. "
-        f"This assumes steady seeds, and models that disagree on {disputed:.0%} of the positives."
+        f"This assumes steady seeds, and {outlook.assumption}."
     )
     if worst > 1.1 * best:
-        reach = points(min(worst, cases.cap))
+        reach = points(min(worst, outlook.possible))
         message += f" If the positives that share a unit move together, it rises towards {reach}."
-    if best > disputed:
-        return Check("power", Status.WARN, message + remedy, best, disputed)
-    return Check("power", Status.PASS, message, best, disputed)
+    if best > outlook.plausible:
+        return Check("power", Status.WARN, message + remedy, best, outlook.plausible)
+    return Check("power", Status.PASS, message, best, outlook.plausible)
 
 
-def _segment_power(cases: Cases, gate: Gate) -> Check:
-    segments, needed = list(segment_targets(cases)), positives_for_segment(gate)
-    thin = [segment_name(one) for one in segments if is_thin(one.effective_positives, gate)]
-    fewest = min(segment.effective_positives for segment in segments)
+def _segment_power(segments: Sequence[Target], gate: Gate) -> Check:
+    needed = positives_for_segment(gate)
+    thin = [segment_name(one) for one in segments if is_thin(one.support, gate)]
+    fewest = min(segment.support for segment in segments)
     goal = f"to show a loss of less than {margin(gate.max_drop)}"
     if not thin:
         message = f"Every segment has at least the {needed:,} test positives that it takes {goal}."

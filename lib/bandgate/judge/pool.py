@@ -6,16 +6,18 @@ cuts off is Beta-distributed, with a relative error near `1 / sqrt(n * beta)`.
 
 import math
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 
-from bandgate.budget import Budget
+from bandgate.budget import ENOUGH_IN_BUDGET, LEAST_IN_BUDGET, Budget
 from bandgate.checks import Check, Status
-from bandgate.judge.cases import Cases, effective_count
-from bandgate.metrics import Floats, rank_top
+from bandgate.judge.cases import UNLIMITED, Cases
+from bandgate.judge.yardsticks import budget_in_force
+from bandgate.metrics import Floats, effective_count, rank_top
 from bandgate.rows import Rows
+from bandgate.study.gate import COVERAGE
 
-LEAST_IN_BUDGET, ENOUGH_IN_BUDGET = 5, 25
 LEAST_POSITIVES, ENOUGH_POSITIVES = 10, 50
 STABLE_ERROR, WORST_ERROR = 0.25, 0.45
 _POOLS = 1_000
@@ -24,13 +26,16 @@ _QUARTILE_SAMPLE = 100_000
 _SEVERITY = (Status.PASS, Status.WARN, Status.FAIL)
 
 
-def pool_checks(splits: Mapping[str, Rows], budget: Budget) -> list[Check]:
-    """Count what falls within the budget, and the positives, in every split."""
+def pool_checks(
+    splits: Mapping[str, Rows], budget: Budget | None, metric: str = COVERAGE
+) -> list[Check]:
+    """Count each split's positives, and what falls within the budget or else its negatives."""
+    budget = budget_in_force(budget, metric)
     sizes, positives = [], []
     for name, rows in splits.items():
-        cases = Cases.of(rows, budget) if len(rows) else None
-        sizes.append(_pool_size(name, cases))
-        positives.append(_positives(name, cases))
+        cases = Cases.of(rows, budget or UNLIMITED) if len(rows) else None
+        sizes.append(_pool_size(name, cases) if budget else _class_size(name, cases, "negative"))
+        positives.append(_class_size(name, cases, "positive"))
     return [_worst(sizes), _worst(positives)]
 
 
@@ -106,16 +111,16 @@ def _pool_size(split: str, cases: Cases | None) -> Check:
     return Check("pool-size", status, message, inside, required)
 
 
-def _positives(split: str, cases: Cases | None) -> Check:
-    count = 0 if cases is None else int(np.count_nonzero(cases.positive))
+def _class_size(split: str, cases: Cases | None, kind: Literal["positive", "negative"]) -> Check:
+    count = 0 if cases is None else int(np.count_nonzero(cases.positive == (kind == "positive")))
     status, required = _grade(count, LEAST_POSITIVES, ENOUGH_POSITIVES)
-    message = f"The {split} split has {count:,} positive {cases.noun if cases else 'rows'}."
+    message = f"The {split} split has {count:,} {kind} {cases.noun if cases else 'rows'}."
     if status is not Status.PASS:
         message += (
             f" It takes {LEAST_POSITIVES} at least, and {ENOUGH_POSITIVES} would be enough. "
             "Give it more rows."
         )
-    return Check("positives", status, message, count, required)
+    return Check(f"{kind}s", status, message, count, required)
 
 
 def _grade(count: float, least: int, enough: int) -> tuple[Status, int]:

@@ -10,8 +10,9 @@ from bandgate.errors import listing
 from bandgate.judge.hearing import Finding, Hearing
 from bandgate.judge.results import ArmResult, Looks, Resampling, SegmentResult, Settle
 from bandgate.judge.rule import MIN_SEEDS
-from bandgate.judge.wording import interval, margin, segment_name, signed_points, span
+from bandgate.judge.wording import interval, margin, metric_title, segment_name, signed_points, span
 from bandgate.study import INCUMBENT
+from bandgate.study.gate import COVERAGE
 
 _MOST_TOLD = 6
 _FEW_UNITS = 10
@@ -22,13 +23,13 @@ _LIFT_IS = {
 }
 
 
-def findings(hearing: Hearing) -> list[str]:
+def findings(hearing: Hearing, metric: str) -> list[str]:
     """What decided it, then the lift if that was something else, then the other obstacles."""
     main, *others = hearing.findings
     told = [main, *(found for found in others if _worth_telling(found, main))]
     decisive = hearing.decisive
     told.sort(key=lambda found: (found is not decisive, found is not main))
-    sentences = [_sentence(found, hearing) for found in told[:_MOST_TOLD]]
+    sentences = [_sentence(found, hearing, metric) for found in told[:_MOST_TOLD]]
     if len(told) > _MOST_TOLD:
         sentences.append(f"{len(told) - _MOST_TOLD:,} more such findings are left unsaid.")
     return sentences
@@ -85,6 +86,14 @@ def fixed_models(names: Sequence[str]) -> str | None:
     )
 
 
+def idle_budget(metric: str) -> str:
+    """That a budget was given to a metric which has no use for one."""
+    return (
+        f"The budget plays no part in {metric_title(metric)}: each model alerts from its own "
+        "threshold, however many alerts that makes."
+    )
+
+
 def failed_seeds(arm: str, result: ArmResult) -> str | None:
     """That an arm has no usable scores for some seeds."""
     if not (failed := result.seeds.count(None)):
@@ -129,24 +138,25 @@ def repeated_looks(looks: Looks) -> str | None:
 def _worth_telling(found: Finding, main: Finding) -> bool:
     """Once the lift is ruled out only vetoes matter, and one model only if the mean passed."""
     if found.model is not None:
-        is_lift = found.target.kind == "coverage"
+        is_lift = found.target.kind == "overall"
         return main.status is Status.PASS and (is_lift or found.status is Status.FAIL)
     if main.status is Status.FAIL:
         return found.status is Status.FAIL
     return found.status in (Status.FAIL, Status.WARN)
 
 
-def _sentence(found: Finding, hearing: Hearing) -> str:
+def _sentence(found: Finding, hearing: Hearing, metric: str) -> str:
     lift, bar = interval(found.question.estimate), margin(abs(found.question.bar))
     who = hearing.challenger
     if found.model is not None:
         who = "the shipped model" if hearing.shipped is not None else f"model {found.model + 1}"
         who += " alone"
-    if found.target.kind == "coverage":
+    if found.target.kind == "overall":
         outcome = _LIFT_IS[found.status]
+        bar += "" if metric == COVERAGE else f" of {metric_title(metric)}"
         return f"A lift of more than {bar} over {hearing.baseline} is {outcome} for {who}: {lift}."
     what = "value caught"
     if found.target.kind == "segment":
-        what = f"coverage in the segment {segment_name(found.target)}"
+        what = f"{metric_title(metric)} in the segment {segment_name(found.target)}"
     loses = "loses" if found.status is Status.FAIL else "may lose"
     return f"Against {hearing.baseline}, {who} {loses} more than {bar} of {what}: {lift}."

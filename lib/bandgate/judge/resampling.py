@@ -4,7 +4,7 @@ Each resample counts every case, or cluster of cases, a random number of times, 
 budget afresh. The result equals ranking the whole resampled table, at a fraction of the work.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self
@@ -33,6 +33,17 @@ class Resampled:
 
     observed: Floats
     draws: Floats
+
+    @property
+    def resamples(self) -> int:
+        """How many were drawn."""
+        return self.draws.shape[-1]
+
+    def variance(self, target: int, statistic: Callable[[Floats], Floats]) -> float | None:
+        """A statistic's variance over the resamples that hold positives, or the mean of several."""
+        draws = self.draws[:, target]
+        draws = draws[:, np.isfinite(draws[0])]
+        return float(statistic(draws).var(axis=-1, ddof=1).mean()) if draws.shape[1] > 1 else None
 
 
 def resample(

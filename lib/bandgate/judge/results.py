@@ -1,12 +1,12 @@
 """What the gate reads and what it answers. A `Verdict` is verdict.json, key for key.
 
-Coverages and lifts are shares of all positives, so 0.05 is five points. Counts of alerts and of
+Metrics and lifts are shares, so 0.05 is five points. Counts of alerts and of
 caught positives are weighted, averaged over seeds and split across ties, so they need not be
 whole. With `entity`, they count entities in each budget period instead of rows.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Self
@@ -17,11 +17,15 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 from bandgate.budget import Period
 from bandgate.checks import Check, Status
 from bandgate.errors import BandgateError, require_format
+from bandgate.judge.pu.results import PuAucStudy
 from bandgate.metrics import Floats, finite_numbers
 from bandgate.rows import Rows
 
 VERDICT_FORMAT = 1
 BASELINE, CHALLENGER = "baseline", "challenger"
+
+Thresholds = Mapping[str, Sequence[float | None]]
+"""For each arm, the score from which each of its seeds alerts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +70,7 @@ class _Result(BaseModel):
 
 
 class Estimate(_Result):
-    """A difference in coverage and its interval, which stays within -1 and 1."""
+    """A difference in the metric and its interval, which stays within -1 and 1."""
 
     value: float
     low: float
@@ -87,6 +91,7 @@ class ArmResult(_Result):
     """One arm on the test rows. A failed seed is None, and so is every mean that needs it.
 
     `tied` is the largest count, over seeds, of rows that tie across the cut and share slots.
+    `thresholds`, `alerts` and `recall` belong to metrics that judge each seed at its own threshold.
     """
 
     value: float | None
@@ -95,6 +100,9 @@ class ArmResult(_Result):
     caught: float | None = None
     precision: float | None = None
     value_caught: float | None = None
+    thresholds: tuple[float | None, ...] = ()
+    alerts: float | None = None
+    recall: float | None = None
     tied: float | None = None
     curve: tuple[CurvePoint, ...] = ()
     validation: float | None = None
@@ -103,7 +111,7 @@ class ArmResult(_Result):
 
 
 class SegmentResult(_Result):
-    """The lift among one segment's positives, with the queue shared by all segments.
+    """The lift within one segment. The queue, or the threshold, is shared by all segments.
 
     `pass`: it lost less than `max_drop`. `fail`: it lost more, which is a veto. `warn`: it is
     large enough to tell, but neither is shown, which holds back ADOPT. `unknown`: it has too few
@@ -141,25 +149,27 @@ class Contrast(_Result):
 class Volume(_Result):
     """What a frozen threshold alerts on the test rows. `ratio` is alerts over the budget's.
 
-    The daily figures need times, and `coverage` needs labels.
+    `ratio` needs a budget, the daily figures need times, and `coverage` needs labels.
     """
 
     alerts: float
     share: float
-    ratio: float
+    ratio: float | None
     per_day: float | None = None
     peak_day: float | None = None
     coverage: float | None = None
 
 
 class ShippedResult(_Result):
-    """The deployable model: at the same budget as the baseline, then at its own threshold."""
+    """The deployable model: as the gate judged it, then the volume at its own threshold."""
 
     index: int
     value: float | None = None
     caught: float | None = None
     precision: float | None = None
     value_caught: float | None = None
+    alerts: float | None = None
+    recall: float | None = None
     lift: Estimate | None = None
     threshold: float | None = None
     validation_share: float | None = None
@@ -198,7 +208,7 @@ class Wins(_Result):
 
 
 class PeriodResult(_Result):
-    """One day or week. Without positives its coverage is undefined, and its values are None."""
+    """One day or week. Without positives its metric is undefined, and its values are None."""
 
     start: str
     positives: int
@@ -245,11 +255,14 @@ class Looks(_Result):
 
 
 class Resampling(_Result):
-    """What counts as independent, such as `row` or `day`, and how many in effect hold positives."""
+    """What counts as independent, such as `row` or `day`, and how many in effect hold positives.
+
+    `resamples` is None for a jackknife, which leaves out each unit in turn and draws nothing.
+    """
 
     unit: str
     effective_units: float
-    resamples: int
+    resamples: int | None
     seed: int
 
 
@@ -279,7 +292,7 @@ class Verdict(_Result):
     verdict: Decision
     reasons: tuple[str, ...]
     metric: str
-    budget: str
+    budget: str | None
     baseline: str | None = None
     challenger: str | None = None
     lift: Estimate | None = None
@@ -300,6 +313,7 @@ class Verdict(_Result):
     contrasts: tuple[Contrast, ...] = ()
     detectable_lift: float | None = None
     settle: Settle | None = None
+    pu_auc: PuAucStudy | None = None
 
     queue: Queue | None = None
     changes: Changes | None = None

@@ -36,6 +36,7 @@ class Evidence:
     """A lift, and what is known of its noise. A fixed model adds nothing to `seed_noise`.
 
     `positives` and `units` are effective counts of positives, and of independent clusters of them.
+    One case moves the metric by about `1 / positives`, so for accuracy all the cases count.
     """
 
     lift: float

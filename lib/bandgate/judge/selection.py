@@ -6,64 +6,69 @@ from collections.abc import Sequence
 import numpy as np
 
 from bandgate.budget import Budget
-from bandgate.judge.alerts import positive_weight
-from bandgate.judge.cases import Cases
-from bandgate.judge.results import Scores, Shipped
-from bandgate.metrics import Floats, alerted_share, rank_top
+from bandgate.judge.results import Scores, Shipped, Thresholds
+from bandgate.judge.volume import alert_share
+from bandgate.judge.yardsticks import Yardstick, yardstick_for
+from bandgate.metrics import Floats
 from bandgate.rows import Rows
+from bandgate.study.gate import COVERAGE
 
 
-def value(rows: Rows, scores: Floats, budget: Budget) -> float:
-    """One model's coverage, with periods, entities and weights.
+def value(rows: Rows, scores: Floats, budget: Budget | None, metric: str = COVERAGE) -> float:
+    """One model's metric, with periods, entities and weights, and at its best threshold.
 
     It is NaN if the fit failed, or no row is positive.
     """
-    return _coverage(Cases.of(rows, budget), scores)
+    return _merit(yardstick_for(rows, budget, metric), scores)
 
 
-def choose_challenger(validation: Scores, challengers: Sequence[str], budget: Budget) -> str:
-    """The arm with the best mean coverage, the first among equals.
+def choose_challenger(
+    validation: Scores, challengers: Sequence[str], budget: Budget | None, metric: str = COVERAGE
+) -> str:
+    """The arm with the best mean metric, the first among equals.
 
     An arm with a failed seed cannot be adopted, so it is chosen only if every arm has one.
     """
-    cases = Cases.of(validation.rows, budget)
+    yardstick = yardstick_for(validation.rows, budget, metric)
 
     def merit(arm: str) -> tuple[bool, float]:
-        values = np.array([_coverage(cases, seed) for seed in validation.arms[arm]])
+        values = np.array([_merit(yardstick, seed) for seed in validation.arms[arm]])
         return bool(np.isfinite(values).all()), float(np.nan_to_num(values).mean())
 
     return max(challengers, key=merit)
 
 
-def ship(validation: Scores, arm: str, budget: Budget) -> Shipped:
-    """The arm's best seed, and the threshold at which it fills the budget over all periods.
+def freeze(validation: Scores, budget: Budget | None, metric: str) -> Thresholds:
+    """Every seed's threshold, if the metric judges models at one. A failed seed's is None."""
+    yardstick = yardstick_for(validation.rows, budget, metric)
+    if not yardstick.freezes_thresholds:
+        return {}
+    return {
+        arm: [_threshold(yardstick, seed) for seed in seeds]
+        for arm, seeds in validation.arms.items()
+    }
 
-    A threshold cannot split a tie, so the tie at the cut is alerted or not, whichever misses the
-    budget by the smaller factor. If every seed failed, there is no threshold.
-    """
-    cases, seeds = Cases.of(validation.rows, budget), validation.arms[arm]
-    index = int(np.argmax(np.nan_to_num([_coverage(cases, seed) for seed in seeds], nan=-1)))
-    if not np.isfinite(seeds[index]).all():
+
+def ship(validation: Scores, arm: str, budget: Budget | None, metric: str = COVERAGE) -> Shipped:
+    """The arm's best seed and its threshold. If every seed failed, there is no threshold."""
+    yardstick, seeds = yardstick_for(validation.rows, budget, metric), validation.arms[arm]
+    index = int(np.argmax(np.nan_to_num([_merit(yardstick, seed) for seed in seeds], nan=-1)))
+    if (threshold := _threshold(yardstick, seeds[index])) is None:
         return Shipped(index)
-    scores, slots = cases.scores(seeds[index]), float(cases.slots.sum())
-    top = rank_top(scores, cases.weights, slots)
-    volumes = top.ahead + top.tied
-    last = int(np.argmin(np.abs(np.log(volumes / slots))))
-    return Shipped(index, float(scores[top.index[last]]), float(volumes[last] / cases.sizes.sum()))
+    return Shipped(index, threshold, alert_share(yardstick.cases, seeds[index], threshold))
 
 
-def budget_share(rows: Rows, budget: Budget) -> float:
-    """The budget as a share of the queue, which is where training should aim."""
-    if budget.share is not None:
+def budget_share(rows: Rows, budget: Budget | None, metric: str = COVERAGE) -> float:
+    """Where training should aim: the budget's share of the queue, or else what the metric needs."""
+    if budget is not None and budget.share is not None:
         return float(budget.share)
-    cases = Cases.of(rows, budget)
-    return float(cases.slots.sum() / cases.sizes.sum())
+    return yardstick_for(rows, budget, COVERAGE if budget else metric).aim()
 
 
-def _coverage(cases: Cases, scores: Floats) -> float:
-    if not (cases.positive.any() and np.isfinite(scores).all()):
-        return math.nan
-    top = cases.rank(scores, cases.slots)
-    share = alerted_share(cases.slots[cases.period_of(top.index)], top.ahead, top.tied)
-    caught = (share * cases.weigh(top.index))[cases.positive[top.index]].sum()
-    return float(caught / positive_weight(cases))
+def _merit(yardstick: Yardstick, scores: Floats) -> float:
+    usable = yardstick.cases.positive.any() and np.isfinite(scores).all()
+    return yardstick.merit(scores) if usable else math.nan
+
+
+def _threshold(yardstick: Yardstick, scores: Floats) -> float | None:
+    return yardstick.threshold(scores) if np.isfinite(scores).all() else None

@@ -1,10 +1,11 @@
 """What can be said of a challenger before any label has arrived."""
 
 from bandgate.budget import Budget
+from bandgate.errors import BandgateError
 from bandgate.judge import summary
-from bandgate.judge.alerts import Alerts, changes
-from bandgate.judge.cases import Cases
-from bandgate.judge.results import BASELINE, CHALLENGER, Scores, Shipped, Verdict
+from bandgate.judge.results import BASELINE, CHALLENGER, Scores, Shipped, Thresholds, Verdict
+from bandgate.judge.wording import metric_title
+from bandgate.judge.yardsticks import yardstick_for
 from bandgate.metrics import Floats
 from bandgate.rows import Rows
 from bandgate.study import Gate
@@ -15,21 +16,32 @@ def shadow(
     baseline: Floats,
     challenger: Floats,
     *,
-    budget: Budget,
+    budget: Budget | None,
     gate: Gate,
     shipped: Shipped | None = None,
+    thresholds: Thresholds | None = None,
 ) -> Verdict:
     """Alert overlap and volume, as an INCONCLUSIVE verdict. No row may be labelled positive."""
-    test, cases = Scores.of_pair(rows, baseline, challenger), Cases.of(rows, budget)
-    alerts = {arm: [Alerts.of(cases, seed) for seed in seeds] for arm, seeds in test.arms.items()}
+    test, yardstick = (
+        Scores.of_pair(rows, baseline, challenger),
+        yardstick_for(rows, budget, gate.metric),
+    )
+    field = summary.field_of(yardstick, test, thresholds)
+    found = yardstick.changes(*(list(filter(None, field[arm])) for arm in (CHALLENGER, BASELINE)))
+    if found is None:
+        raise BandgateError(
+            f"Without labels only alerts can be compared, and {metric_title(gate.metric)} raises "
+            "none. Give the labels, or a budget and no metric."
+        )
     verdict = summary.blank(budget, gate, ())
-    verdict = summary.with_arms(verdict, cases, test, alerts, [BASELINE], CHALLENGER)
-    verdict = summary.with_shipped(verdict, cases, test.arms[CHALLENGER], shipped)
-    found = changes(cases, alerts[CHALLENGER], alerts[BASELINE])
+    verdict = summary.with_arms(verdict, yardstick, field, [BASELINE], CHALLENGER)
+    verdict = summary.with_shipped(verdict, yardstick, field[CHALLENGER], shipped)
+    among = "Of their alerts"
+    if verdict.queue:
+        among = f"Within the budget of {verdict.queue.alerts:,.0f} alerts"
     reasons = (
         "There are no labels yet, so nothing is known of what either model catches. "
         "Compare again once they have matured.",
-        f"Within the budget of {cases.slots.sum():,.0f} alerts, the two models share "
-        f"{found.overlap:.0%}.",
+        f"{among}, the two models share {found.overlap:.0%}.",
     )
     return verdict.model_copy(update={"changes": found, "reasons": reasons})

@@ -1,6 +1,5 @@
 """A verdict, filled in one part at a time."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -9,8 +8,6 @@ from bandgate.budget import Budget
 from bandgate.checks import Check, Status
 from bandgate.errors import BandgateError
 from bandgate.judge import reasons
-from bandgate.judge.alerts import Alerts, arm_result, changes, queue
-from bandgate.judge.cases import Cases
 from bandgate.judge.caveats import caveats
 from bandgate.judge.evidence import Measurements
 from bandgate.judge.hearing import Hearing, hardest
@@ -26,20 +23,38 @@ from bandgate.judge.results import (
     SegmentResult,
     Shipped,
     ShippedResult,
+    Thresholds,
     Verdict,
     Wins,
 )
 from bandgate.judge.rule import MIN_SEEDS, alpha_per_look
 from bandgate.judge.volume import alert_volume, volume_check
-from bandgate.metrics import Floats
+from bandgate.judge.yardsticks import Model, Yardstick, budget_in_force
 from bandgate.study import Gate
 
 _ROUNDING = 1e-12
 
-AlertsByArm = Mapping[str, Sequence[Alerts | None]]
+Field = Mapping[str, Sequence[Model | None]]
+"""Each arm's seeds. A failed one is None."""
 
 
-def blank(budget: Budget, gate: Gate, checks: Sequence[Check]) -> Verdict:
+def field_of(yardstick: Yardstick, test: Scores, thresholds: Thresholds | None) -> Field:
+    """The arms' seeds as the metric judges them."""
+
+    def model(arm: str, seed: int) -> Model | None:
+        if not np.isfinite(scores := test.arms[arm][seed]).all():
+            return None
+        if not yardstick.freezes_thresholds:
+            return Model(scores)
+        frozen = (thresholds or {}).get(arm, ())
+        if len(frozen) != len(test.arms[arm]):
+            raise BandgateError(f"{arm}: give each of its seeds a threshold, fixed on other rows.")
+        return None if frozen[seed] is None else Model(scores, frozen[seed])
+
+    return {arm: [model(arm, at) for at in range(len(test.arms[arm]))] for arm in test.arms}
+
+
+def blank(budget: Budget | None, gate: Gate, checks: Sequence[Check]) -> Verdict:
     """The question and the rule, with no evidence yet."""
     rule = Rule(
         min_lift=gate.min_lift,
@@ -47,44 +62,45 @@ def blank(budget: Budget, gate: Gate, checks: Sequence[Check]) -> Verdict:
         confidence=gate.confidence,
         alpha=alpha_per_look(gate),
     )
+    in_force = budget_in_force(budget, gate.metric)
     return Verdict(
         verdict=Decision.INCONCLUSIVE,
         reasons=(),
         metric=gate.metric,
-        budget=str(budget),
+        budget=str(in_force) if in_force else None,
         checks=tuple(checks),
         rule=rule,
     )
 
 
 def with_arms(
-    verdict: Verdict,
-    cases: Cases,
-    test: Scores,
-    alerts: AlertsByArm,
-    baselines: Sequence[str],
-    challenger: str,
+    verdict: Verdict, yardstick: Yardstick, field: Field, baselines: Sequence[str], challenger: str
 ) -> Verdict:
     """Add the queue and each arm's own results."""
-    arms = {arm: arm_result(cases, seeds) for arm, seeds in alerts.items()}
+    rows, arms = yardstick.cases.rows, {arm: yardstick.result(field[arm]) for arm in field}
     tied = {arm: found.tied for arm, found in arms.items() if found.tied is not None}
-    few = [arm for arm in (*baselines, challenger) if len(alerts[arm]) < MIN_SEEDS]
+    few = [arm for arm in (*baselines, challenger) if len(field[arm]) < MIN_SEEDS]
     return verdict.model_copy(
         update={
             "baseline": baselines[0],
             "challenger": challenger,
             "arms": arms,
-            "rows": {"test": len(test.rows)},
-            "positives": {"test": test.rows.positives} if test.rows.positives else None,
-            "queue": queue(cases),
+            "rows": {"test": len(rows)},
+            "positives": {"test": rows.positives} if rows.positives else None,
+            "queue": yardstick.queue(),
             "fixed_models": tuple(few),
-            "checks": (*verdict.checks, *caveats(cases, tied)),
+            "checks": (*verdict.checks, *caveats(yardstick.cases, tied)),
         }
     )
 
 
-def with_shipped(verdict: Verdict, cases: Cases, seeds: Floats, shipped: Shipped | None) -> Verdict:
-    """Add the deployable model's own results, and check the volume at its threshold."""
+def with_shipped(
+    verdict: Verdict, yardstick: Yardstick, seeds: Sequence[Model | None], shipped: Shipped | None
+) -> Verdict:
+    """Add the deployable model's own results, and check the volume at its threshold.
+
+    If it was judged at a threshold, that is the one that ships.
+    """
     if shipped is None:
         return verdict
     if not 0 <= shipped.index < len(seeds):
@@ -92,19 +108,21 @@ def with_shipped(verdict: Verdict, cases: Cases, seeds: Floats, shipped: Shipped
             f"shipped: it is {shipped.index}, but the challenger's {len(seeds):,} seeds are "
             f"numbered from 0 to {len(seeds) - 1:,}."
         )
-    scores, checks = seeds[shipped.index], verdict.checks
-    sound, volume = np.isfinite(scores).all(), None
-    own = arm_result(cases, [Alerts.of(cases, scores) if sound else None])
-    if sound and shipped.threshold is not None:
-        volume = alert_volume(cases, scores, shipped.threshold)
-        checks = (*checks, volume_check(volume))
+    model, checks, volume = seeds[shipped.index], verdict.checks, None
+    own = yardstick.result([model])
+    threshold = shipped.threshold if model is None or model.threshold is None else model.threshold
+    if model and threshold is not None:
+        volume = alert_volume(yardstick.cases, model.scores, threshold)
+        checks = (*checks, *filter(None, [volume_check(volume)]))
     result = ShippedResult(
         index=shipped.index,
         value=own.value,
         caught=own.caught,
         precision=own.precision,
         value_caught=own.value_caught,
-        threshold=shipped.threshold,
+        alerts=own.alerts,
+        recall=own.recall,
+        threshold=threshold,
         validation_share=shipped.alert_share,
         volume=volume,
     )
@@ -127,7 +145,7 @@ def with_hearings(
         seed=seed,
     )
     told = [
-        *reasons.findings(hearing),
+        *reasons.findings(hearing, verdict.metric),
         reasons.few_units(resampling) if undecided else None,
         reasons.few_amounts(hearing.decisive) if undecided else None,
         reasons.settling(needs) if needs else None,
@@ -150,21 +168,21 @@ def with_hearings(
     )
 
 
-def with_differences(verdict: Verdict, cases: Cases, alerts: AlertsByArm) -> Verdict:
+def with_differences(verdict: Verdict, yardstick: Yardstick, field: Field) -> Verdict:
     """Add how the challenger differs from the baseline: by alert, seed, budget and period."""
     assert verdict.challenger is not None and verdict.baseline is not None
-    new, old = (list(filter(None, alerts[arm])) for arm in (verdict.challenger, verdict.baseline))
+    new, old = (list(filter(None, field[arm])) for arm in (verdict.challenger, verdict.baseline))
     ours, theirs = verdict.arms[verdict.challenger], verdict.arms[verdict.baseline]
     lifts = {a.factor: a.value - b.value for a, b in zip(ours.curve, theirs.curve, strict=True)}
-    to_beat = math.fsum(seed.caught for seed in old) / len(old)
-    periods = period_results(cases, new, old)
+    to_beat = theirs.value or 0
+    periods = period_results(yardstick, new, old)
     return verdict.model_copy(
         update={
-            "changes": changes(cases, new, old),
-            "seed_wins": _wins(seed.caught - to_beat for seed in new),
-            "lift_at_half_budget": lifts[0.5],
-            "lift_at_double_budget": lifts[2],
-            "period": reporting_period(cases),
+            "changes": yardstick.changes(new, old),
+            "seed_wins": _wins(value - to_beat for value in ours.seeds if value is not None),
+            "lift_at_half_budget": lifts.get(0.5),
+            "lift_at_double_budget": lifts.get(2),
+            "period": reporting_period(yardstick.cases),
             "periods": periods,
             "period_wins": _wins(one.lift for one in periods if one.lift is not None),
         }
@@ -178,7 +196,7 @@ def _comparison(verdict: Verdict, measured: Measurements, hearing: Hearing) -> C
 
     shipped_lift = None
     if verdict.shipped:
-        shipped_lift = lift("coverage", verdict.shipped.index) or hearing.lift.estimate
+        shipped_lift = lift("overall", verdict.shipped.index) or hearing.lift.estimate
     return Comparison(
         baseline=hearing.baseline,
         verdict=hearing.decision,
@@ -196,7 +214,10 @@ def _segments(measured: Measurements, hearing: Hearing) -> Iterable[SegmentResul
             continue
         if (found := of_mean.get(id(target))) is None:
             yield SegmentResult(
-                column=target.column, name=target.name, status=Status.UNKNOWN, positives=0
+                column=target.column,
+                name=target.name,
+                status=Status.UNKNOWN,
+                positives=len(target.cases),
             )
             continue
         yield SegmentResult(

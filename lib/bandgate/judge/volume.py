@@ -6,12 +6,28 @@ import numpy as np
 
 from bandgate.checks import Check, Status
 from bandgate.judge.alerts import positive_weight
-from bandgate.judge.cases import Cases
+from bandgate.judge.cases import UNLIMITED, Cases
 from bandgate.judge.results import Volume
-from bandgate.metrics import Floats, Indices
+from bandgate.metrics import Floats, Indices, rank_top
 
 EXPECTED_RATIOS = (2 / 3, 1.5)
 USABLE_RATIOS = (0.1, 5.0)
+
+
+def budget_threshold(cases: Cases, of_rows: Floats) -> float:
+    """The threshold that fills the budget over all periods.
+
+    It cannot split a tie, so the tie at the cut is alerted or not, whichever misses the budget by
+    the smaller factor.
+    """
+    scores, slots = cases.scores(of_rows), float(cases.slots.sum())
+    top = rank_top(scores, cases.weights, slots)
+    return float(scores[top.index[np.argmin(np.abs(np.log((top.ahead + top.tied) / slots)))]])
+
+
+def alert_share(cases: Cases, scores: Floats, threshold: float) -> float:
+    """The share of the cases that `score >= threshold` alerts."""
+    return float(cases.weigh(_alerted(cases, scores, threshold)).sum() / cases.sizes.sum())
 
 
 def alert_volume(cases: Cases, scores: Floats, threshold: float) -> Volume:
@@ -31,15 +47,17 @@ def alert_volume(cases: Cases, scores: Floats, threshold: float) -> Volume:
     return Volume(
         alerts=weights.sum(),
         share=weights.sum() / cases.sizes.sum(),
-        ratio=weights.sum() / cases.slots.sum(),
+        ratio=None if cases.budget == UNLIMITED else weights.sum() / cases.slots.sum(),
         per_day=per_day,
         peak_day=peak_day,
         coverage=coverage,
     )
 
 
-def volume_check(volume: Volume) -> Check:
-    """Data drift, so a miss is a warning. Only a flooded or a near-empty queue fails."""
+def volume_check(volume: Volume) -> Check | None:
+    """Data drift, so missing the budget is a warning. Only a flooded or near-empty queue fails."""
+    if volume.ratio is None:
+        return None
     message = (
         f"The frozen threshold raises {volume.alerts:,.0f} alerts on the test rows, "
         f"{volume.ratio:.2f} times the budget."

@@ -2,10 +2,18 @@
 
 from bandgate.judge.credits import Target
 from bandgate.judge.results import Estimate, Range, SegmentResult
+from bandgate.study.gate import AUC, utility_named
+
+
+def metric_title(metric: str) -> str:
+    """A metric's name within a sentence: `coverage`, `AUC`, `F1`, `Jaccard index`."""
+    if utility := utility_named(metric):
+        return utility.title
+    return metric.upper() if metric == AUC else metric
 
 
 def points(share: float) -> str:
-    """A difference in coverage, such as 0.05, as `5.0 points`."""
+    """A difference in the metric, such as 0.05, as `5.0 points`."""
     return f"{_percent(share, '')} points"
 
 

@@ -1,6 +1,13 @@
 """Coverage within a budget, and the ranking and the checked arrays that it rests on."""
 
-from bandgate.metrics.arrays import Floats, Indices, binary_labels, finite_numbers, row_weights
+from bandgate.metrics.arrays import (
+    Floats,
+    Indices,
+    binary_labels,
+    effective_count,
+    finite_numbers,
+    row_weights,
+)
 from bandgate.metrics.ranking import Ranking, alerted_share, coverage, rank_top, share_slots
 
 __all__ = [
@@ -10,6 +17,7 @@ __all__ = [
     "alerted_share",
     "binary_labels",
     "coverage",
+    "effective_count",
     "finite_numbers",
     "rank_top",
     "row_weights",

@@ -69,3 +69,9 @@ def row_weights(weights: ArrayLike, rows: int) -> NDArray[np.float64]:
             "for, so drop those rows."
         )
     return numbers.astype(np.float64, copy=False)
+
+
+def effective_count(weights: Floats) -> float:
+    """How many equal weights would be as informative as these (Kish's effective size)."""
+    shares = weights / weights.sum()
+    return float(1 / (shares @ shares))

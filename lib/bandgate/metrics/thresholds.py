@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bandgate.metrics.arrays import Floats
+from bandgate.metrics.arrays import Floats, Indices
 from bandgate.utility import Cells, Utility
 
 
@@ -22,6 +22,15 @@ def confusion(
 ) -> Cells:
     """The weight of the rows in each cell."""
     tn, fp, fn, tp = np.bincount(2 * positive + alerted, weights, 4).astype(float)
+    return Cells(tp, fp, fn, tn)
+
+
+def confusions(
+    positive: NDArray[np.bool_], alerted: NDArray[np.bool_], weights: Floats, part: Indices
+) -> Cells:
+    """The same for each part of the rows, as arrays."""
+    counts = np.bincount(4 * part + 2 * positive + alerted, weights, 4 * (int(part.max()) + 1))
+    tn, fp, fn, tp = counts.reshape(-1, 4).T
     return Cells(tp, fp, fn, tn)
 
 

@@ -1,4 +1,4 @@
-"""Coverage against the budget, and over time."""
+"""Coverage against the budget, and the metric over time."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from matplotlib.ticker import NullLocator
 
 from bandgate.judge.results import ArmResult, CurvePoint, PeriodResult, Verdict
 from bandgate.report.canvas import Chart, drawn, percent_axis, trace
+from bandgate.report.facts import heading
 from bandgate.report.pens import BLUE, MUTED, VERMILION, pens
 
 _MOST_BARS = 35
@@ -17,7 +18,7 @@ _LONGEST_LABEL = 6
 def coverage_by_budget(verdict: Verdict) -> Chart | None:
     """Each arm's mean coverage at other budgets. The gated arms also show their seeds' range."""
     curves = {name: distinct_budgets(arm) for name, arm in verdict.arms.items() if arm.curve}
-    if not curves:
+    if not curves or (budget := verdict.budget) is None:
         return None
     legend = {name: pen for name, pen in pens(verdict).items() if name in curves}
     sizes = [_size(point.budget) for point in next(iter(curves.values()))]
@@ -28,7 +29,7 @@ def coverage_by_budget(verdict: Verdict) -> Chart | None:
             if name in (verdict.baseline, verdict.challenger):
                 lows, highs = [each.lowest for each in curve], [each.highest for each in curve]
                 axes.fill_between(sizes, lows, highs, color=legend[name].colour, alpha=0.14, lw=0)
-        _budget_axis(axes, sizes, verdict.budget)
+        _budget_axis(axes, sizes, budget)
         percent_axis(axes)
 
     title = "Coverage at each budget"
@@ -40,7 +41,7 @@ def distinct_budgets(arm: ArmResult) -> list[CurvePoint]:
     return list({point.budget: point for point in arm.curve}.values())
 
 
-def coverage_by_period(verdict: Verdict) -> Chart:
+def metric_by_period(verdict: Verdict) -> Chart:
     """The baseline and the challenger in each period."""
     periods = pooled(verdict.periods)
     pen = pens(verdict)
@@ -56,7 +57,7 @@ def coverage_by_period(verdict: Verdict) -> Chart:
         _date_axis(axes, periods)
         percent_axis(axes)
 
-    title = f"Coverage {_pace(verdict)}"
+    title = f"{heading(verdict)} {_pace(verdict)}"
     return Chart(title, drawn(title, draw), {name: pen[name] for name in lines})
 
 

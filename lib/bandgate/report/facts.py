@@ -6,9 +6,9 @@ They add to the verdict's own reasons, which already say what decided it and wha
 from collections import Counter
 from collections.abc import Iterable
 
-from bandgate.checks import Status
+from bandgate.checks import Status, failures
 from bandgate.judge.results import BASELINE, SegmentResult, Verdict
-from bandgate.judge.wording import segment_name
+from bandgate.judge.wording import metric_title, segment_name
 from bandgate.report.formats import (
     count,
     counted,
@@ -19,6 +19,7 @@ from bandgate.report.formats import (
     points,
 )
 from bandgate.study import INCUMBENT
+from bandgate.study.gate import AUC, COVERAGE
 
 _TIE = 1e-12
 SEGMENT_WORDS = {
@@ -27,6 +28,31 @@ SEGMENT_WORDS = {
     Status.PASS: "safe",
     Status.UNKNOWN: "too small to tell",
 }
+
+
+def metric(verdict: Verdict) -> str:
+    """The metric's name within a sentence."""
+    return metric_title(verdict.metric)
+
+
+def heading(verdict: Verdict) -> str:
+    """The same at the start of one. A formula stays as it is."""
+    name = metric(verdict)
+    return name if "/" in name else name[0].upper() + name[1:]
+
+
+def glossary(verdict: Verdict) -> str:
+    """What the table's figures mean."""
+    gain = "lift is its gain, in percentage points."
+    if verdict.metric == AUC:
+        return f"AUC is the chance that a positive outranks a negative; {gain}"
+    precision = "Precision is the share of alerts that are right"
+    if verdict.metric == COVERAGE:
+        return f"Coverage is the share of all positives that the alerts catch; {gain} {precision}."
+    return (
+        f"{heading(verdict)} scores each model's yes or no at its own frozen threshold; {gain} "
+        f"{precision}, and recall the share of all positives that they catch."
+    )
 
 
 def lift(verdict: Verdict) -> str:
@@ -50,7 +76,8 @@ def shipped(verdict: Verdict) -> str:
     """The lift of the one model that would go live."""
     if not (verdict.shipped and verdict.shipped.lift and has_seeds(verdict)):
         return ""
-    return f"{interval(verdict.shipped.lift)} at the same budget."
+    terms = " at the same budget" if verdict.queue else ""
+    return f"{interval(verdict.shipped.lift)}{terms}."
 
 
 def value(verdict: Verdict) -> str:
@@ -116,11 +143,14 @@ def threshold(verdict: Verdict) -> str:
     text = f"{model.threshold:.6g}, {origin}."
     if not (volume := model.volume):
         return text
-    text += f" On test: {counted(volume.alerts, 'alert')}, {volume.ratio:.2f} times the budget"
+    size = f"{percent(volume.share)} of all"
+    if volume.ratio is not None:
+        size = f"{volume.ratio:.2f} times the budget"
+    text += f" On test: {counted(volume.alerts, 'alert')}, {size}"
     if volume.per_day is not None:
         text += f"; {count(volume.per_day)} a day, peak {count(volume.peak_day)}"
     if volume.coverage is not None:
-        text += f"; coverage {percent(volume.coverage)}"
+        text += f"; {'coverage' if verdict.budget else 'recall'} {percent(volume.coverage)}"
     return f"{text}."
 
 
@@ -143,7 +173,7 @@ def interval_level(verdict: Verdict) -> str:
 def budget(verdict: Verdict) -> str:
     """The budget, and the best that any model could do within it."""
     if not (queue := verdict.queue):
-        return f"{verdict.budget}."
+        return f"{verdict.budget}." if verdict.budget else ""
     alerts = counted(queue.alerts, "alert")
     text = f"{verdict.budget}: {alerts} among {count(queue.size)} {queue.counts}."
     if queue.cap is not None and round(queue.cap, 3) < 1:
@@ -215,6 +245,12 @@ def run(verdict: Verdict) -> str:
         verdict.mlflow_run_id and f"MLflow run {verdict.mlflow_run_id}.",
     ]
     return " ".join(part for part in parts if part)
+
+
+def is_void(verdict: Verdict) -> bool:
+    """Whether a failed check, or a look too many, sets the intervals aside."""
+    used = verdict.looks
+    return bool(failures(verdict.checks) or (used and used.planned and used.number > used.planned))
 
 
 def has_seeds(verdict: Verdict) -> bool:

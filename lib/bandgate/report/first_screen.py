@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bandgate.checks import Check, Status
 from bandgate.judge.results import ArmResult, Decision, ShippedResult, Verdict
-from bandgate.report import facts
+from bandgate.report import facts, pu_auc
 from bandgate.report.formats import count, percent
 
 _RESULTS = {
@@ -13,6 +13,7 @@ _RESULTS = {
     "Other baselines": facts.other_baselines,
     "Shipped model": facts.shipped,
     "Value caught": facts.value,
+    "True AUC": pu_auc.fact,
     "Consistency": facts.consistency,
     "Segments": facts.segments,
     "Overlap": facts.overlap,
@@ -29,10 +30,12 @@ _TERMS = {
     "Record": facts.run,
 }
 _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
-    "Caught": ("caught", count),
-    "Coverage": ("value", percent),
-    "Value caught": ("value_caught", percent),
-    "Precision": ("precision", percent),
+    "alerts": ("Alerts", count),
+    "caught": ("Caught", count),
+    "value": ("", percent),  # The metric's own name heads it.
+    "value_caught": ("Value caught", percent),
+    "precision": ("Precision", percent),
+    "recall": ("Recall", percent),
 }
 _ROLES = ("baseline", "", "challenger")
 _GRAVEST_FIRST = (Status.FAIL, Status.WARN, Status.UNKNOWN, Status.PASS)
@@ -71,15 +74,15 @@ class FirstScreen:
 def first_screen(verdict: Verdict) -> FirstScreen:
     """The words for any kind of verdict, without the parts that do not apply to it."""
     columns = tuple(
-        heading
-        for heading, (field, _) in _COLUMNS.items()
+        field
+        for field in _COLUMNS
         if any(getattr(arm, field) is not None for arm in verdict.arms.values())
     )
     findings = [check for check in gravest_first(verdict.checks) if check.status != Status.PASS]
     troubled = {check.name for check in findings}
     return FirstScreen(
         headline=_headline(verdict),
-        columns=columns,
+        columns=tuple(_COLUMNS[field][0] or facts.heading(verdict) for field in columns),
         arms=_arm_rows(verdict, columns) if columns else (),
         results=_facts(verdict, _RESULTS),
         terms=_facts(verdict, _TERMS),
@@ -118,8 +121,7 @@ def _headline(verdict: Verdict) -> str:
 
 def _arm_rows(verdict: Verdict, columns: tuple[str, ...]) -> tuple[ArmRow, ...]:
     def cells(result: ArmResult | ShippedResult) -> tuple[str, ...]:
-        shown = (_COLUMNS[heading] for heading in columns)
-        return tuple(write(getattr(result, field)) for field, write in shown)
+        return tuple(_COLUMNS[field][1](getattr(result, field)) for field in columns)
 
     rows = []
     for name in sorted(verdict.arms, key=lambda name: _ROLES.index(role(verdict, name))):

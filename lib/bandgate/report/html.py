@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 from pydantic import JsonValue
 
 from bandgate.judge.results import Verdict
-from bandgate.report import charts, facts, formats, strips, training
+from bandgate.report import charts, facts, formats, pu_auc, strips, training
 from bandgate.report.first_screen import first_screen, gravest_first, role
 from bandgate.report.pens import pens
 
@@ -35,6 +35,7 @@ def _environment() -> Environment:
     environment.globals.update(
         charts=charts,
         facts=facts,
+        pu_auc=pu_auc,
         strips=strips,
         training=training,
         role=role,

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bandgate.checks import Status
 from bandgate.judge.results import Comparison, Estimate, SegmentResult, Verdict
-from bandgate.report.facts import SEGMENT_WORDS, has_seeds, worst_first
+from bandgate.report.facts import SEGMENT_WORDS, has_seeds, metric, worst_first
 from bandgate.report.formats import counted, percent
 
 _SEGMENTS_DRAWN = 16
@@ -97,7 +97,7 @@ def segments(verdict: Verdict) -> Forest:
 
 
 def seeds_axis(verdict: Verdict) -> Axis | None:
-    """An axis for every seed's coverage, or None when no arm has seeds to compare."""
+    """An axis for every seed's metric, or None when no arm has seeds to compare."""
     values = [value for arm in verdict.arms.values() for value in arm.seeds if value is not None]
     several = any(len(arm.seeds) > 1 for arm in verdict.arms.values())
     return Axis.spanning(values) if values and several else None
@@ -106,7 +106,7 @@ def seeds_axis(verdict: Verdict) -> Axis | None:
 def _gated(verdict: Verdict, comparison: Comparison) -> list[Interval]:
     rule, seeded = verdict.rule, has_seeds(verdict)
     questions = [
-        ("mean over seeds" if seeded else "coverage", comparison.lift, rule.min_lift),
+        ("mean over seeds" if seeded else metric(verdict), comparison.lift, rule.min_lift),
         ("shipped model", comparison.shipped_lift if seeded else None, rule.min_lift),
         ("value caught", comparison.value_lift, -rule.max_drop),
     ]

@@ -35,6 +35,7 @@ def worst_error(rows, columns, budget, rng, draws=2):
     cases, errors = Cases.of(rows, budget), []
     wanted = targets(cases)
     names = [f"{one.column}={one.name}" if one.column else one.kind for one in wanted]
+    names[0] = "coverage"
     for clusters in Dependence.of(cases).clusterings:
         drift, found = 0.0, None
         while found is None:

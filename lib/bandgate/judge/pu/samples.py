@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from bandgate.judge.cases import distinct, effective_count, period_starts
-from bandgate.metrics import Floats, Indices
+from bandgate.judge.cases import distinct, period_starts
+from bandgate.metrics import Floats, Indices, effective_count
 from bandgate.rows import Rows
 
 FEWEST_CLUSTERS = 2

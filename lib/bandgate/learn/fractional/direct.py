@@ -58,7 +58,7 @@ class SurrogateLearner(LinearLearner):
 
     def describe(self, data: TrainingData, rows: Design, scorer: LinearScorer, out: Path) -> None:
         """Write whether the calibration condition held."""
-        held_out = data.validation and scorer.inputs.design(data.validation)
+        held_out = scorer.inputs.design(data.validation) if data.validation else None
         self.calibration(aim(data), scorer.model, rows, held_out).save(out)
 
     def _tau(self, utility: Utility) -> float:
