@@ -11,6 +11,7 @@ from bandgate.judge.cases import Cases
 from bandgate.judge.credits import Target
 from bandgate.judge.dependence import Dependence
 from bandgate.judge.resampling import RESAMPLES, resample
+from bandgate.judge.reweighting import Reweighed
 from bandgate.judge.rule import MIN_SEEDS, Evidence, SeedNoise
 from bandgate.metrics import Floats
 
@@ -34,13 +35,15 @@ class Pass(Protocol):
 class Measurements:
     """Some arms' metric on each target, observed and under each clustering's resamples.
 
-    `columns` gives the places of each arm's seeds among all the columns.
+    `columns` gives the places of each arm's seeds among all the columns. `reweighed` is set where
+    the rows' weights are estimates.
     """
 
     targets: Sequence[Target]
     dependence: Dependence
     columns: Mapping[str, range]
     passes: Sequence[Pass]
+    reweighed: Reweighed | None = None
 
     @classmethod
     def take(
@@ -72,7 +75,9 @@ class Measurements:
 
     def evidence(self, new: Sequence[int], old: Sequence[int], target: int = 0) -> Evidence:
         """The mean of the `new` columns minus the mean of the `old`, on one target."""
-        asked = self.targets[target]
+        asked, weight_error = self.targets[target], None
+        if self.reweighed:
+            weight_error = self.reweighed.error(self.passes[0].observed, new, old, target)
         return Evidence(
             lift=float(self.observed(new, target).mean() - self.observed(old, target).mean()),
             row_variance=self._variance(target, lambda x: x[new].mean(0) - x[old].mean(0)),
@@ -81,6 +86,7 @@ class Measurements:
             seed_noise=tuple(
                 self._seed_noise(arm, target) for arm in (new, old) if len(arm) >= MIN_SEEDS
             ),
+            weight_error=weight_error,
         )
 
     def _seed_noise(self, arm: Sequence[int], target: int) -> SeedNoise:

@@ -1,17 +1,18 @@
 """From test scores to a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from bandgate.budget import Budget
 from bandgate.checks import Check, Status, failures
 from bandgate.errors import BandgateError, suggest
 from bandgate.judge import reasons, summary
 from bandgate.judge.evidence import Measurements
+from bandgate.judge.field import Field
 from bandgate.judge.hearing import Hearing
 from bandgate.judge.results import Contrast, Decision, Looks, Scores, Shipped, Thresholds, Verdict
+from bandgate.judge.reweighting import Reweighting
 from bandgate.judge.rule import Question, alpha_per_look
-from bandgate.judge.summary import Field
-from bandgate.judge.yardsticks import Model, Yardstick, yardstick_for
 from bandgate.study import Gate
 
 
@@ -24,6 +25,7 @@ def decide(
     challenger: str,
     shipped: Shipped | None = None,
     thresholds: Thresholds | None = None,
+    reweighting: Reweighting | None = None,
     checks: Sequence[Check] = (),
     contrasts: Sequence[tuple[str, str]] = (),
     look: int = 1,
@@ -32,39 +34,32 @@ def decide(
     """Judge the challenger against every baseline, on rows that no choice has seen.
 
     F1 and its family need every seed's `thresholds`, fixed on other rows. Others ignore them.
+    `reweighting` is for rows whose weights are estimates, and widens every interval.
     `look` is this verdict's number on these rows. `contrasts` are pairs (arm, against) whose
     intervals are reported but decide nothing. A failed check, a failed seed in a gated arm or a
     look beyond those planned gives INCONCLUSIVE, whatever the intervals say.
     """
     _require_arms(test, baselines, challenger, [arm for pair in contrasts for arm in pair])
     if not test.rows.positives:
-        empty = Check("positives", Status.FAIL, "No test row is positive. Test on more rows.")
-        return rejected([*checks, empty], budget=budget, gate=gate)
-    yardstick, gated = yardstick_for(test.rows, budget, gate.metric), [*baselines, challenger]
-    targets, field = yardstick.targets(), summary.field_of(yardstick, test, thresholds)
-    if not targets[0].resolution:
-        empty = Check("negatives", Status.FAIL, "No test row is negative. Test on more rows.")
-        return rejected([*checks, empty], budget=budget, gate=gate)
+        return rejected([*checks, _missing("positive")], budget=budget, gate=gate)
+    field, gated = Field.of(test, budget, gate.metric, thresholds), [*baselines, challenger]
+    if not gate.needs_budget and field.yardstick.cases.positive.all():
+        return rejected([*checks, _missing("negative")], budget=budget, gate=gate)
     verdict = summary.blank(budget, gate, checks)
-    verdict = summary.with_arms(verdict, yardstick, field, baselines, challenger)
-    verdict = summary.with_shipped(verdict, yardstick, field[challenger], shipped)
+    verdict = summary.with_arms(verdict, field, baselines, challenger)
+    verdict = summary.with_shipped(verdict, field, shipped)
 
     measured = None
     if all(verdict.arms[arm].value is not None for arm in gated):
-        measured = yardstick.measure(targets, _sound(field, gated), seed)
+        measured = field.measure(gated, reweighting, seed, guardrails=True)
         index = shipped.index if shipped else None
         hearings = [Hearing.hold(measured, gate, arm, challenger, index) for arm in baselines]
         verdict = summary.with_hearings(verdict, measured, hearings, seed)
-        verdict = summary.with_differences(verdict, yardstick, field)
+        verdict = summary.with_differences(verdict, field)
 
-    verdict = verdict.model_copy(
-        update={
-            "looks": _looks(gate, look),
-            "contrasts": tuple(
-                _contrast(verdict, yardstick, field, pair, measured, seed) for pair in contrasts
-            ),
-        }
-    )
+    apart = partial(field.measure, reweighting=reweighting, seed=seed, guardrails=False)
+    asides = tuple(_contrast(verdict, pair, measured, apart) for pair in contrasts)
+    verdict = verdict.model_copy(update={"looks": _looks(gate, look), "contrasts": asides})
     return _overrule(verdict, gated, budget)
 
 
@@ -96,8 +91,8 @@ def _require_arms(
             )
 
 
-def _sound(field: Field, arms: Sequence[str]) -> dict[str, list[Model]]:
-    return {arm: list(filter(None, field[arm])) for arm in arms}
+def _missing(kind: str) -> Check:
+    return Check(f"{kind}s", Status.FAIL, f"No test row is {kind}. Test on more rows.")
 
 
 def _looks(gate: Gate, look: int) -> Looks:
@@ -110,18 +105,16 @@ def _looks(gate: Gate, look: int) -> Looks:
 
 def _contrast(
     verdict: Verdict,
-    yardstick: Yardstick,
-    field: Field,
     pair: tuple[str, str],
     measured: Measurements | None,
-    seed: int,
+    measure: Callable[[Sequence[str]], Measurements],
 ) -> Contrast:
     """Ungated arms are resampled apart, so that asking about them cannot move the decision."""
     arm, against = pair
     if any(verdict.arms[name].value is None for name in pair):
         return Contrast(arm=arm, against=against, lift=None)
     if measured is None or not set(pair) <= set(measured.columns):
-        measured = yardstick.measure(yardstick.targets()[:1], _sound(field, pair), seed)
+        measured = measure(pair)
     evidence = measured.evidence(measured.columns[arm], measured.columns[against])
     question = Question(evidence, verdict.rule.min_lift, verdict.rule.alpha)
     return Contrast(arm=arm, against=against, lift=question.estimate)

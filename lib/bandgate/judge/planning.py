@@ -147,8 +147,8 @@ def _grown(evidence: Evidence, rows: float, seeds: float) -> Evidence:
     """
     removable = evidence.row_variance * max(1 - math.sqrt(2 / (evidence.units - 1)), 0)
     shared = min(sum(arm.shared for arm in evidence.seed_noise), removable)
-    return Evidence(
-        lift=evidence.lift,
+    return replace(
+        evidence,
         row_variance=(evidence.row_variance - shared + shared / seeds) / rows,
         positives=evidence.positives * rows,
         units=evidence.units * rows,

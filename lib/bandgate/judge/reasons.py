@@ -9,6 +9,7 @@ from bandgate.checks import Check, Status
 from bandgate.errors import listing
 from bandgate.judge.hearing import Finding, Hearing
 from bandgate.judge.results import ArmResult, Looks, Resampling, SegmentResult, Settle
+from bandgate.judge.reweighting import Reweighed
 from bandgate.judge.rule import MIN_SEEDS
 from bandgate.judge.wording import interval, margin, metric_title, segment_name, signed_points, span
 from bandgate.study import INCUMBENT
@@ -16,6 +17,7 @@ from bandgate.study.gate import COVERAGE
 
 _MOST_TOLD = 6
 _FEW_UNITS = 10
+_NOTICEABLE = 0.0005
 _LIFT_IS = {
     Status.PASS: "shown",
     Status.FAIL: "ruled out",
@@ -73,6 +75,19 @@ def few_amounts(decisive: Finding) -> str | None:
     return (
         f"A few large amounts hold most of the value, so {count:,} positives say only as much "
         f"about it as {effective:,.0f} equal ones would. Cap the amounts, or test on more rows."
+    )
+
+
+def estimated_weights(reweighed: Reweighed | None) -> str | None:
+    """That the intervals allow for importance weights being estimates."""
+    if reweighed is None:
+        return None
+    text = "The intervals include the error of the importance weights"
+    if reweighed.unreached < _NOTICEABLE:
+        return f"{text}."
+    return (
+        f"{text}, and give the better arm no credit for the {reweighed.unreached:.1%} of the "
+        "target that the test rows do not reach."
     )
 
 

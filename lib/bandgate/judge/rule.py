@@ -11,6 +11,7 @@ from enum import Enum, auto
 from scipy.special import stdtrit
 
 from bandgate.judge.results import Estimate
+from bandgate.judge.reweighting import WeightError
 from bandgate.study import Gate
 
 MIN_SEEDS = 3
@@ -44,6 +45,7 @@ class Evidence:
     positives: float
     units: float
     seed_noise: tuple[SeedNoise, ...] = ()
+    weight_error: WeightError | None = None
 
     @property
     def seed_variance(self) -> float:
@@ -91,7 +93,8 @@ class Question:
         squared = self._student(evidence.units - 1) ** 2 * self.row_variance
         if evidence.seed_variance > 0:
             squared += self._student(evidence.seed_degrees) ** 2 * evidence.seed_variance
-        return math.sqrt(squared)
+        margin, error = math.sqrt(squared), evidence.weight_error
+        return error.widen(margin, self.alpha) if error else margin
 
     @property
     def estimate(self) -> Estimate:

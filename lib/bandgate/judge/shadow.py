@@ -3,9 +3,9 @@
 from bandgate.budget import Budget
 from bandgate.errors import BandgateError
 from bandgate.judge import summary
+from bandgate.judge.field import Field
 from bandgate.judge.results import BASELINE, CHALLENGER, Scores, Shipped, Thresholds, Verdict
 from bandgate.judge.wording import metric_title
-from bandgate.judge.yardsticks import yardstick_for
 from bandgate.metrics import Floats
 from bandgate.rows import Rows
 from bandgate.study import Gate
@@ -22,20 +22,16 @@ def shadow(
     thresholds: Thresholds | None = None,
 ) -> Verdict:
     """Alert overlap and volume, as an INCONCLUSIVE verdict. No row may be labelled positive."""
-    test, yardstick = (
-        Scores.of_pair(rows, baseline, challenger),
-        yardstick_for(rows, budget, gate.metric),
-    )
-    field = summary.field_of(yardstick, test, thresholds)
-    found = yardstick.changes(*(list(filter(None, field[arm])) for arm in (CHALLENGER, BASELINE)))
+    field = Field.of(Scores.of_pair(rows, baseline, challenger), budget, gate.metric, thresholds)
+    found = field.yardstick.changes(field.sound(CHALLENGER), field.sound(BASELINE))
     if found is None:
         raise BandgateError(
             f"Without labels only alerts can be compared, and {metric_title(gate.metric)} raises "
             "none. Give the labels, or a budget and no metric."
         )
     verdict = summary.blank(budget, gate, ())
-    verdict = summary.with_arms(verdict, yardstick, field, [BASELINE], CHALLENGER)
-    verdict = summary.with_shipped(verdict, yardstick, field[CHALLENGER], shipped)
+    verdict = summary.with_arms(verdict, field, [BASELINE], CHALLENGER)
+    verdict = summary.with_shipped(verdict, field, shipped)
     among = "Of their alerts"
     if verdict.queue:
         among = f"Within the budget of {verdict.queue.alerts:,.0f} alerts"

@@ -1,8 +1,6 @@
 """A verdict, filled in one part at a time."""
 
-from collections.abc import Iterable, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Iterable, Sequence
 
 from bandgate.budget import Budget
 from bandgate.checks import Check, Status
@@ -10,6 +8,7 @@ from bandgate.errors import BandgateError
 from bandgate.judge import reasons
 from bandgate.judge.caveats import caveats
 from bandgate.judge.evidence import Measurements
+from bandgate.judge.field import Field
 from bandgate.judge.hearing import Hearing, hardest
 from bandgate.judge.periods import period_results, reporting_period
 from bandgate.judge.planning import detectable_lift, settle
@@ -19,39 +18,18 @@ from bandgate.judge.results import (
     Estimate,
     Resampling,
     Rule,
-    Scores,
     SegmentResult,
     Shipped,
     ShippedResult,
-    Thresholds,
     Verdict,
     Wins,
 )
 from bandgate.judge.rule import MIN_SEEDS, alpha_per_look
 from bandgate.judge.volume import alert_volume, volume_check
-from bandgate.judge.yardsticks import Model, Yardstick, budget_in_force
+from bandgate.judge.yardsticks import budget_in_force
 from bandgate.study import Gate
 
 _ROUNDING = 1e-12
-
-Field = Mapping[str, Sequence[Model | None]]
-"""Each arm's seeds. A failed one is None."""
-
-
-def field_of(yardstick: Yardstick, test: Scores, thresholds: Thresholds | None) -> Field:
-    """The arms' seeds as the metric judges them."""
-
-    def model(arm: str, seed: int) -> Model | None:
-        if not np.isfinite(scores := test.arms[arm][seed]).all():
-            return None
-        if not yardstick.freezes_thresholds:
-            return Model(scores)
-        frozen = (thresholds or {}).get(arm, ())
-        if len(frozen) != len(test.arms[arm]):
-            raise BandgateError(f"{arm}: give each of its seeds a threshold, fixed on other rows.")
-        return None if frozen[seed] is None else Model(scores, frozen[seed])
-
-    return {arm: [model(arm, at) for at in range(len(test.arms[arm]))] for arm in test.arms}
 
 
 def blank(budget: Budget | None, gate: Gate, checks: Sequence[Check]) -> Verdict:
@@ -73,13 +51,12 @@ def blank(budget: Budget | None, gate: Gate, checks: Sequence[Check]) -> Verdict
     )
 
 
-def with_arms(
-    verdict: Verdict, yardstick: Yardstick, field: Field, baselines: Sequence[str], challenger: str
-) -> Verdict:
+def with_arms(verdict: Verdict, field: Field, baselines: Sequence[str], challenger: str) -> Verdict:
     """Add the queue and each arm's own results."""
-    rows, arms = yardstick.cases.rows, {arm: yardstick.result(field[arm]) for arm in field}
+    yardstick, rows = field.yardstick, field.yardstick.cases.rows
+    arms = {arm: yardstick.result(seeds) for arm, seeds in field.seeds.items()}
     tied = {arm: found.tied for arm, found in arms.items() if found.tied is not None}
-    few = [arm for arm in (*baselines, challenger) if len(field[arm]) < MIN_SEEDS]
+    few = [arm for arm in (*baselines, challenger) if len(field.seeds[arm]) < MIN_SEEDS]
     return verdict.model_copy(
         update={
             "baseline": baselines[0],
@@ -94,15 +71,15 @@ def with_arms(
     )
 
 
-def with_shipped(
-    verdict: Verdict, yardstick: Yardstick, seeds: Sequence[Model | None], shipped: Shipped | None
-) -> Verdict:
+def with_shipped(verdict: Verdict, field: Field, shipped: Shipped | None) -> Verdict:
     """Add the deployable model's own results, and check the volume at its threshold.
 
     If it was judged at a threshold, that is the one that ships.
     """
     if shipped is None:
         return verdict
+    assert verdict.challenger is not None
+    yardstick, seeds = field.yardstick, field.seeds[verdict.challenger]
     if not 0 <= shipped.index < len(seeds):
         raise BandgateError(
             f"shipped: it is {shipped.index}, but the challenger's {len(seeds):,} seeds are "
@@ -149,6 +126,7 @@ def with_hearings(
         reasons.few_units(resampling) if undecided else None,
         reasons.few_amounts(hearing.decisive) if undecided else None,
         reasons.settling(needs) if needs else None,
+        reasons.estimated_weights(measured.reweighed),
         reasons.thin_segments(chosen.segments),
     ]
     return verdict.model_copy(
@@ -168,10 +146,11 @@ def with_hearings(
     )
 
 
-def with_differences(verdict: Verdict, yardstick: Yardstick, field: Field) -> Verdict:
+def with_differences(verdict: Verdict, field: Field) -> Verdict:
     """Add how the challenger differs from the baseline: by alert, seed, budget and period."""
     assert verdict.challenger is not None and verdict.baseline is not None
-    new, old = (list(filter(None, field[arm])) for arm in (verdict.challenger, verdict.baseline))
+    yardstick = field.yardstick
+    new, old = field.sound(verdict.challenger), field.sound(verdict.baseline)
     ours, theirs = verdict.arms[verdict.challenger], verdict.arms[verdict.baseline]
     lifts = {a.factor: a.value - b.value for a, b in zip(ours.curve, theirs.curve, strict=True)}
     to_beat = theirs.value or 0

@@ -15,8 +15,9 @@ from bandgate.judge.gate import decide
 from bandgate.judge.planning import power_check
 from bandgate.judge.pool import pool_checks
 from bandgate.judge.results import Scores, Shipped
+from bandgate.judge.reweighting import Reweighting
 from bandgate.judge.yardsticks import Model, yardstick_for
-from bandgate.rows import Rows
+from bandgate.rows import Rows, Segmentation
 from bandgate.study import Gate
 
 SIZE = 4_000
@@ -27,6 +28,7 @@ OLD = NOISE + 1.5 * LABELS
 NEW = 0.9 * NOISE + 0.2 * RNG.normal(size=(3, SIZE)) + 2.5 * LABELS
 WEIGHTS = RNG.integers(1, 4, SIZE)
 HALVES = np.where(np.arange(SIZE) % 2, "odd", "even")
+ONE_SEGMENT = Segmentation(np.zeros(SIZE, np.int64), ("rows", "none"))
 TIMES = np.datetime64("2026-03-02") + np.arange(SIZE) // 400
 
 ORACLES = {
@@ -178,6 +180,28 @@ def test_under_auc_a_budget_sets_only_the_shipped_threshold():
 def test_a_budget_that_f1_ignores_is_said_to_be_idle():
     verdict = judged("f1", budget="0.1%")
     assert verdict.budget is None and "The budget plays no part in F1" in verdict.reasons[-1]
+
+
+@pytest.mark.parametrize("metric", ["coverage", "f1", "auc"])
+def test_a_lift_that_rival_weights_overturn_is_not_adopted(metric):
+    odd = HALVES == "odd"
+    rows = Rows(LABELS, weights=np.where(odd, 1, 0.01), segments={"all": ONE_SEGMENT})
+    test = Scores(rows, {"old": OLD[None], "new": np.where(odd, NEW[:1], NOISE)})
+
+    def verdict(*rivals, unreached=0.0):
+        return decide(
+            test,
+            budget=Budget.parse("10%"),
+            gate=Gate(metric=metric),
+            baselines=["old"],
+            challenger="new",
+            thresholds={"old": [1.5], "new": [1.5]},
+            reweighting=Reweighting(np.array(rivals * 4), unreached),
+        )
+
+    agreed = verdict(rows.weights, rows.weights, unreached=0.01)
+    assert agreed.verdict is Decision.ADOPT and "1.0% of the target" in " ".join(agreed.reasons)
+    assert verdict(rows.weights, 1.01 - rows.weights).verdict is Decision.INCONCLUSIVE
 
 
 def test_hidden_positives_shrink_the_lift_in_auc_but_keep_its_sign():

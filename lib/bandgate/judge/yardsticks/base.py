@@ -63,6 +63,10 @@ class Yardstick(ABC):
         """The metric over all cases, then the guardrails."""
 
     @abstractmethod
+    def observe(self, targets: Sequence[Target], models: Sequence[Model]) -> Floats:
+        """The metric by model and target, or NaN where it is undefined."""
+
+    @abstractmethod
     def measure(
         self, targets: Sequence[Target], arms: Mapping[str, Sequence[Model]], seed: int
     ) -> Measurements:

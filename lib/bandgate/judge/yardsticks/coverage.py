@@ -39,6 +39,15 @@ class CoverageYardstick(Yardstick):
     def targets(self) -> Sequence[Target]:
         return credits.targets(self.cases)
 
+    def observe(self, targets: Sequence[Target], models: Sequence[Model]) -> Floats:
+        shares = (self._alerts(model).spread(self.cases) for model in models)
+        return np.array(
+            [
+                [each[t.cases] @ t.credit if t.resolution else np.nan for t in targets]
+                for each in shares
+            ]
+        )
+
     def measure(
         self, targets: Sequence[Target], arms: Mapping[str, Sequence[Model]], seed: int
     ) -> Measurements:

@@ -53,7 +53,7 @@ class Jackknifed:
     """The metric by column and target. A target's `root @ root.T` is its columns' covariance."""
 
     observed: Floats
-    roots: Sequence[Floats]
+    roots: Mapping[int, Floats]
     resamples: None = None
 
     def variance(self, target: int, statistic: Callable[[Floats], Floats]) -> float:
@@ -80,7 +80,7 @@ class JackknifeYardstick(Yardstick):
     def steps(self, members: Members) -> float:
         """The inverse of the most that a typical member can move the metric, given positives."""
 
-    def observe(self, readings: np.ndarray, target: Population) -> float:
+    def on_target(self, readings: np.ndarray, target: Population) -> float:
         """The metric on one target, from its members' readings."""
         return self.value(readings, target.members)
 
@@ -102,20 +102,26 @@ class JackknifeYardstick(Yardstick):
             of.kind, of.cases, of.credit, of.column, of.name, members=members, steps=steps
         )
 
+    def observe(self, targets: Sequence[Target], models: Sequence[Model]) -> Floats:
+        columns = [self.read(model) for model in models]
+        observed = np.full((len(columns), len(targets)), math.nan)
+        for at, target in _defined(targets):
+            index = target.members.index
+            observed[:, at] = [self.on_target(column[index], target) for column in columns]
+        return observed
+
     def measure(
         self, targets: Sequence[Target], arms: Mapping[str, Sequence[Model]], seed: int
     ) -> Measurements:
-        columns = [self.read(model) for seeds in arms.values() for model in seeds]
-        dependence = Dependence.of(self.cases)
-        observed = np.full((len(columns), len(targets)), math.nan)
-        roots = np.zeros((len(dependence.clusterings), len(targets), len(columns), len(columns)))
-        for at, target in enumerate(targets):
-            assert isinstance(target, Population)
-            if target.resolution:
-                index = target.members.index
-                observed[:, at] = [self.observe(column[index], target) for column in columns]
-                roots[:, at] = [self._root(columns, target, c) for c in dependence.clusterings]
-        passes = [Jackknifed(observed, list(each)) for each in roots]
+        models = [model for seeds in arms.values() for model in seeds]
+        observed, dependence = self.observe(targets, models), Dependence.of(self.cases)
+        columns = [self.read(model) for model in models]
+        passes = [
+            Jackknifed(
+                observed, {at: self._root(columns, t, clusters) for at, t in _defined(targets)}
+            )
+            for clusters in dependence.clusterings
+        ]
         return Measurements(targets, dependence, places(arms), passes)
 
     def result(self, seeds: Sequence[Model | None]) -> ArmResult:
@@ -156,6 +162,13 @@ class JackknifeYardstick(Yardstick):
         chunks = (moves[:, at : at + _CHUNK].astype(float) for at in range(0, count, _CHUNK))
         scales, axes = np.linalg.eigh(sum(chunk @ chunk.T for chunk in chunks))
         return axes * np.sqrt(scales.clip(0) * (count - 1) / count)
+
+
+def _defined(targets: Sequence[Target]) -> Iterator[tuple[int, Population]]:
+    for at, target in enumerate(targets):
+        assert isinstance(target, Population)
+        if target.resolution:
+            yield at, target
 
 
 def _grouped(codes: Indices, count: int) -> list[Indices]:

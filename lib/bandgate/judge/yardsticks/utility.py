@@ -55,14 +55,14 @@ class UtilityYardstick(JackknifeYardstick):
     def value(self, readings: np.ndarray, members: Members) -> float:
         return float(self.utility(confusion(members.positive, readings, members.weights)))
 
-    def observe(self, readings: np.ndarray, target: Population) -> float:
+    def on_target(self, readings: np.ndarray, target: Population) -> float:
         members = target.members
         return float(self._formula(target)(confusion(members.positive, readings, members.weights)))
 
     def moves(self, readings: np.ndarray, target: Population, cluster: Indices) -> Floats:
         own = confusions(target.members.positive, readings, target.members.weights, cluster)
         rest = Cells(*(counts.sum() - counts for counts in own))
-        return self._formula(target)(rest) - self.observe(readings, target)
+        return self._formula(target)(rest) - self.on_target(readings, target)
 
     def steps(self, members: Members) -> float:
         """Counted near a perfect model, where for F-beta and Jaccard they are the positives."""
