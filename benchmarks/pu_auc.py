@@ -177,7 +177,7 @@ def pairs() -> Iterator[Line]:
     yield ["Positives", "AUC, near twins", "AUC, one sinks 3% of positives", "The gate's lift"]
     for m in (50, 300):
         aucs = (paired_auc(World(gaussian(0.9), 0.1, m), lost, REPLICATES) for lost in (0, 0.03))
-        yield [str(m), *map(str, aucs), str(paired_coverage(m, REPLICATES // 2))]
+        yield [str(m), *map(str, aucs), str(paired_coverage(m, REPLICATES))]
 
 
 def study_records(table: Table, count: int, *, honoured: bool) -> tuple[Record, Record]:

@@ -6,8 +6,9 @@ the labelled positives against the unlabeled rows, and the *true* AUC against th
 
 from bandgate.judge.pu.gaussian import achieved_separation
 from bandgate.judge.pu.inference import pu_auc_difference, pu_auc_inference
-from bandgate.judge.pu.results import Method, Prior, PuAuc, PuAucDifference, PuAucStudy, Regime
+from bandgate.judge.pu.results import Method, PuAuc, PuAucDifference, PuAucStudy, Regime
 from bandgate.judge.pu.study import assess
+from bandgate.prior import Prior
 
 __all__ = [
     "Method",

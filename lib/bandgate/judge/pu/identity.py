@@ -6,8 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from bandgate.judge.pu.bounds import Observed
-from bandgate.judge.pu.results import AucGap, AucInterval, Prior, Regime
+from bandgate.judge.pu.results import AucGap, AucInterval, Regime
 from bandgate.metrics import Floats
+from bandgate.prior import Prior
 
 _Values = TypeVar("_Values", float, Floats)
 _FEWEST_NEGATIVES = 1e-12
@@ -90,8 +91,8 @@ def conflicts(prior: Prior | None, bound: float) -> bool:
 def _corners(low: float, high: float, prior: Prior, observed: float | None) -> Span:
     """Below one half a larger prior lowers the AUC, so either end may come from either prior."""
     ends = [decontaminate(auc, share) for auc in (low, high) for share in (prior.low, prior.high)]
-    middle = (prior.low + prior.high) / 2
-    return Span(min(ends), max(ends), None if observed is None else decontaminate(observed, middle))
+    estimate = None if observed is None else decontaminate(observed, prior.middle)
+    return Span(min(ends), max(ends), estimate)
 
 
 def _clip(auc: float) -> float:

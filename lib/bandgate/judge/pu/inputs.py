@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bandgate.errors import BandgateError, suggest
-from bandgate.judge.pu.results import Method, Prior
+from bandgate.judge.pu.results import Method
 from bandgate.metrics import Floats, finite_numbers
+from bandgate.prior import Prior
 
 PriorLike = float | tuple[float, float] | str | Prior
 
@@ -30,20 +31,8 @@ def checked_scores(values: ArrayLike, name: str) -> Floats:
 
 
 def checked_prior(prior: PriorLike | None) -> Prior | None:
-    """Read a share or a range of shares: `0.01`, `(0.01, 0.05)`, or as text `1%,5%`."""
-    if prior is None:
-        return None
-    if isinstance(prior, Prior):
-        prior = (prior.low, prior.high)
-    ends = _numbers(prior.split(",") if isinstance(prior, str) else prior)
-    if len(ends) not in (1, 2) or not all(0 <= end < 1 for end in ends):
-        raise BandgateError(
-            f"prior: {prior!r} is not a share in [0, 1), nor a range of two. Give the share of "
-            "the unlabeled rows that is positive, such as 0.01, or leave it out."
-        )
-    if ends[0] > ends[-1]:
-        raise BandgateError(f"prior: the range {prior!r} runs backwards. Put its low end first.")
-    return Prior(ends[0], ends[-1])
+    """A supplied prior, if there is one."""
+    return None if prior is None else Prior.parse(prior)
 
 
 def checked_confidence(confidence: float) -> float:
@@ -87,20 +76,14 @@ def checked_negatives(
                 "closed-form method."
             )
         return None
-    found = _numbers(negatives)
-    if len(found) != 2 or not all(map(math.isfinite, found)) or found[1] <= 0:
+    try:
+        mean, deviation = map(float, () if negatives is None else negatives)
+    except (TypeError, ValueError):
+        mean = deviation = math.nan
+    if not (math.isfinite(mean) and 0 < deviation < math.inf):
         raise BandgateError(
             f"negatives: found {negatives!r}. The closed-form method needs the mean and the "
             "standard deviation of the true negatives' scores, as in (0.0, 1.0). If they are "
             "unknown, use the bounds method."
         )
-    return found[0], found[1]
-
-
-def _numbers(values: object) -> list[float]:
-    """One number or several, each perhaps text such as `5%`. Anything else gives none."""
-    try:
-        items = np.atleast_1d(np.asarray(values, dtype=object))
-        return [float(str(item).strip().replace("%", "e-2")) + 0.0 for item in items]
-    except ValueError:
-        return []
+    return mean, deviation

@@ -4,8 +4,9 @@ import math
 
 from bandgate.judge.pu import tail
 from bandgate.judge.pu.identity import conflicts
-from bandgate.judge.pu.results import AucInterval, Method, Prior, Regime
+from bandgate.judge.pu.results import AucInterval, Method, Regime
 from bandgate.judge.pu.samples import Samples
+from bandgate.prior import Prior
 
 REPRESENTATIVE = (
     "The labelled positives are assumed to be a random sample of all positives, and the scores "
@@ -45,7 +46,7 @@ _NEEDED = {
 _CAVEATS = {
     Method.PATRA_SEN: [
         "The Patra-Sen bound takes the positives' distribution as known. Unless they outnumber "
-        "the unlabeled rows, it is too low more often than the confidence says."
+        "the unlabeled rows, it can be too low more often than the confidence says."
     ],
     Method.BOOTSTRAP: [
         "Where negatives do reach the top, the bootstrap is too high: in simulations its 95% "

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Literal
 
+from bandgate.prior import Prior
+
 PU_AUC_FORMAT = 1
 
 
@@ -31,14 +33,6 @@ class Regime(StrEnum):
 
     REGULAR = "regular"
     SINGULAR = "singular"
-
-
-@dataclass(frozen=True, slots=True)
-class Prior:
-    """The share of the unlabeled rows that is positive lies from `low` to `high`."""
-
-    low: float
-    high: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

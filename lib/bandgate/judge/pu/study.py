@@ -10,9 +10,10 @@ from bandgate.judge.pu.bounds import Observed, prior_bound
 from bandgate.judge.pu.identity import Risk, bounded, conflicts, decontaminate, gap
 from bandgate.judge.pu.inputs import PriorLike
 from bandgate.judge.pu.placements import Placements
-from bandgate.judge.pu.results import ArmAuc, AtPrior, Prior, PuAucStudy
+from bandgate.judge.pu.results import ArmAuc, AtPrior, PuAucStudy
 from bandgate.judge.pu.samples import Samples
 from bandgate.metrics import Floats
+from bandgate.prior import Prior
 from bandgate.rows import Rows
 
 _NO_HIDDEN_POSITIVES = Prior(0.0, 0.0)
