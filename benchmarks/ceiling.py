@@ -1,6 +1,6 @@
 """BandClassifier against the Bayes ceiling and against imbalanced-losses, on one thread.
 
-    python -m benchmarks.ceiling [--seeds 4]
+    python -m benchmarks.ceiling [--seeds 3]
 
 The peer's pairwise loss is trained by its published recipe. Both see the same rows, in the same
 process. The defaults were chosen on other draws of the data than these.
@@ -11,12 +11,13 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
-from imbalanced_losses import PAUCAtBudgetLoss
+from imbalanced_losses import PAUCAtBudgetLoss  # type: ignore[import-untyped]
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from bandgate import BandClassifier, coverage
 from bandgate.learn.contract import Scorer
@@ -29,9 +30,9 @@ Mixing = Callable[[np.random.Generator], NDArray[np.floating]]
 _TEST_SEEDS_FROM = 500
 
 
-def _ours(loss: str) -> Trainer:
+def _ours(**changes: Any) -> Trainer:
     return lambda features, labels, seed: (
-        BandClassifier(BUDGET, loss=loss, random_state=seed).fit(features, labels).decision_function
+        BandClassifier(BUDGET, random_state=seed, **changes).fit(features, labels).decision_function
     )
 
 
@@ -43,8 +44,9 @@ def _peer(features: NDArray[np.float32], labels: NDArray[np.bool_], seed: int) -
 PEER = "imbalanced-losses"
 TRAINERS: dict[str, Trainer] = {
     PEER: _peer,
-    "BandClassifier": _ours(BandClassifier().loss),
-    "the same, cross-entropy": _ours("cross-entropy"),
+    "BandClassifier": _ours(),
+    "the same, 120 steps": _ours(settings={"steps": 120, "learning_rate": 0.02}),
+    "the same, cross-entropy": _ours(loss="cross-entropy"),
 }
 MIXINGS: dict[str, Mixing] = {
     "as drawn": lambda rng: np.eye(FEATURES),
@@ -95,7 +97,7 @@ def _rows(mixing: str, results: list[Result]) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--features", nargs="+", choices=MIXINGS, default=list(MIXINGS))
     options = parser.parse_args()
     torch.set_num_threads(1)

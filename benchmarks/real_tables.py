@@ -1,4 +1,4 @@
-"""The default arms on real tables: is the band loss ever worse than cross-entropy?
+"""Three arms on real tables: is the band loss ever worse than cross-entropy?
 
     python -m benchmarks.real_tables FOLDER
 
@@ -26,8 +26,12 @@ from bandgate.learn import arms
 from bandgate.learn.contract import Sample, TrainingData
 from bandgate.learn.record import TrainingRecord
 from bandgate.study import Arm
-from bandgate.study.schema import DEFAULT_ARMS
 
+ARMS = {
+    "ce": Arm(loss="cross-entropy"),
+    "pauc": Arm(loss="pauc"),
+    "lightgbm": Arm(learner="lightgbm"),
+}
 _PARTS = 5
 _RESAMPLES = 100
 
@@ -72,8 +76,8 @@ class Fold:
     fits: dict[str, Fit]
 
 
-def folds(table: Table, folder: Path, names: list[str]) -> Iterator[Fold]:
-    """Fit the named arms once for each test part."""
+def folds(table: Table, folder: Path) -> Iterator[Fold]:
+    """Fit each arm once for each test part."""
     frame = pd.read_parquet(folder / f"{table.name}.parquet").drop(columns=list(table.exclude))
     labels = frame.pop(table.label).to_numpy() == 1
     groups = pd.factorize(frame.pop(table.group))[0] if table.group else np.arange(len(frame))
@@ -88,7 +92,7 @@ def folds(table: Table, folder: Path, names: list[str]) -> Iterator[Fold]:
             Sample(features[validation], labels[validation]),
         )
         data = TrainingData(*samples, encoding.categories, table.budget)
-        fits = {name: _fit(DEFAULT_ARMS[name], data, features[test], part) for name in names}
+        fits = {name: _fit(ARMS[name], data, features[test], part) for name in ARMS}
         yield Fold(labels[test], pd.factorize(groups[test])[0], fits)
 
 
@@ -116,14 +120,14 @@ def _lifts(fold: Fold, budget: float, rng: np.random.Generator) -> list[float]:
     return lifts
 
 
-def _row(table: Table, done: list[Fold], names: list[str]) -> str:
+def _row(table: Table, done: list[Fold]) -> str:
     covered = {
         name: fmean(coverage(fold.labels, fold.fits[name].scores, table.budget) for fold in done)
-        for name in names
+        for name in ARMS
     }
     cells = [
         f"{covered[name]:.3f} ({fmean(fold.fits[name].seconds for fold in done):.1f} s)"
-        for name in names
+        for name in ARMS
     ]
     rng = np.random.default_rng(0)
     margin = 1.96 * np.mean([_lifts(fold, table.budget, rng) for fold in done], axis=0).std()
@@ -137,13 +141,11 @@ def _row(table: Table, done: list[Fold], names: list[str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--also", nargs="*", choices=DEFAULT_ARMS, default=list(DEFAULT_ARMS))
     options = parser.parse_args()
-    names = list(dict.fromkeys(["ce", "pauc", *options.also]))
-    print(f"| Table | Budget | {' | '.join(names)} | pauc - ce, 95% | Problems |")
-    print("|---" * (len(names) + 4) + "|")
+    print(f"| Table | Budget | {' | '.join(ARMS)} | pauc - ce, 95% | Problems |")
+    print("|---" * (len(ARMS) + 4) + "|")
     for table in TABLES:
-        print(_row(table, list(folds(table, options.folder, names)), names), flush=True)
+        print(_row(table, list(folds(table, options.folder))), flush=True)
 
 
 if __name__ == "__main__":

@@ -109,11 +109,9 @@ class Network:
         return units.view(-1)
 
     @torch.no_grad()
-    def scan(self, rows: Prepared, every: slice = slice(None)) -> NDArray[np.float32]:
+    def scan(self, rows: Prepared) -> NDArray[np.float32]:
         """The scores of any number of prepared rows, without gradient."""
-        chunks = zip(
-            rows.numbers[every].split(_CHUNK), rows.levels[every].split(_CHUNK), strict=True
-        )
+        chunks = zip(rows.numbers.split(_CHUNK), rows.levels.split(_CHUNK), strict=True)
         return torch.cat([self.forward(*chunk) for chunk in chunks]).cpu().numpy()
 
     def score(self, features: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -17,9 +17,10 @@ Surrogate = Literal["pairwise", "trapezoid"]
 Skipped = Annotated[float, Field(ge=0, lt=1)]
 
 # Alone, or from the first step, a loss that sees only the top can lose the rest of the ranking.
+# And where most positives lie under the band, a large weight pays the model to flatten its top.
 _BESIDE_CROSS_ENTROPY: dict[str, list[JsonValue]] = {
     "warmup": [0.3],
-    "loss_weight": [0.5, 0.2, 0.8],
+    "loss_weight": [0.3, 0.15, 0.6],
 }
 
 

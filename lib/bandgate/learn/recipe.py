@@ -33,7 +33,7 @@ class Recipe:
     warmup: Annotated[float, Field(ge=0, le=0.6)] = 0.0
     loss_weight: Annotated[float, Field(gt=0, le=1)] = 1.0
     beta: Annotated[float, Field(gt=0, le=0.5)] | None = None
-    temperature: Positive = 0.1
+    temperature: Positive = 0.05
 
     def steps_for(self, positives: int) -> int:
         """`steps` if it is set, and otherwise a number that grows with the root of `positives`."""

@@ -14,6 +14,9 @@ from bandgate.learn.network import Network, Prepared
 _POSITIVES, _NEGATIVES, _TOP = 256, 384, 256
 _JITTER_ROWS = 4096
 _ROWS_FOR_SHARES = 8192
+# More would be unbiased for a narrow band, but would let one row fill it.
+_MOST_COPIES = 16
+_ROWS_AT_ONCE = 16_384
 _FEWEST_IN_BAND = 16
 _TOP_ROWS_WANTED = 4096
 # Scanning this many rows costs about as much as a step.
@@ -47,13 +50,22 @@ class Sampler:
         return self._scores(self._negatives.draw(_NEGATIVES + _TOP, self._rng))
 
     def mined_scores(self) -> tuple[Tensor, ...]:
-        """The scores of positives, of random negatives and, highest first, of the band."""
+        """The scores of positives, of random negatives and, highest first, of the band.
+
+        A random negative that has risen into the band from outside the cache joins it, in as many
+        copies as it is worth. So the loss pushes back at once, however stale the cache is.
+        """
         random_rows = self._negatives.draw(_NEGATIVES, self._rng)
         top_rows = self.top.draw(_TOP, self._network, self._rng)
         positives, negatives, top = self._scores(random_rows, top_rows)
+        edge = top.detach().topk(_TOP // 2).values[-1]
+        escaped = self.top.watch(random_rows, (negatives >= edge).cpu().numpy())
+        if len(escaped):
+            copies = np.repeat(escaped, min(self.top.worth(len(random_rows), _TOP), _MOST_COPIES))
+            top = torch.cat([top, negatives[torch.from_numpy(copies)]])
+            top_rows = np.concatenate([top_rows, random_rows[copies]])
         band, places = top.topk(_TOP // 2)
         self._band_rows = top_rows[places.cpu().numpy()]
-        self.top.watch(random_rows, (negatives >= band[-1]).cpu().numpy())
         return positives, negatives, band
 
     def rows_in_band(self) -> int:
@@ -125,10 +137,16 @@ class TopNegatives:
         self._steps += 1
         return self._urn.draw(count, rng)
 
-    def watch(self, rows: NDArray[np.int64], in_band: NDArray[np.bool_]) -> None:
-        """Count the random negatives that reach the band, though the last scan left them out."""
-        self._escapes += int(np.count_nonzero(in_band & self._passed_over[rows]))
+    def watch(self, rows: NDArray[np.int64], in_band: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """Note which of these random negatives reach the band, though the scan left them out."""
+        escaped = np.flatnonzero(in_band & self._passed_over[rows])
+        self._escapes += len(escaped)
         self._watched += int(np.count_nonzero(self._scanned[rows]))
+        return escaped
+
+    def worth(self, random: int, drawn: int) -> int:
+        """For how many of `drawn` top negatives one of `random` negatives stands."""
+        return max(1, round(drawn / (2 * self.beta) * self._parts / random))
 
     def problems(self) -> list[str]:
         """A sentence if the band that was asked for would hold no negative at all."""
@@ -142,10 +160,10 @@ class TopNegatives:
         ]
 
     def _scan(self, network: Network) -> Urn:
-        part = slice(self._scans % self._parts, None, self._parts)
-        negative = ~self._pool.labels[part]
-        rows = np.arange(len(self._rows))[part][negative]
-        scores, weights = network.scan(self._rows, part)[negative], self._pool.weights
+        rows = np.flatnonzero(~self._pool.labels)[self._scans % self._parts :: self._parts]
+        chunks = np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE))
+        scores = np.concatenate([network.scan(self._rows.take(chunk)) for chunk in chunks])
+        weights = self._pool.weights
         shares = None if weights is None or not np.ptp(weights) else torch.from_numpy(weights[rows])
         top = ~(scores < tail_quantile(torch.from_numpy(scores), 2 * self.beta, shares).item())
         self._scanned = np.zeros(len(self._rows), bool)

@@ -62,7 +62,7 @@ def test_arms_of_one_seed_share_a_warm_up_and_never_ship_it(fit, data):
     assert band.curves["band_weight"][band.steps.index(band.best_step)] > 0
     assert band.curves["band_neg_count"][:3] == [None] * 3
     assert min(band.curves["band_neg_count"][3:] + band.curves["grad_pos_count"][3:]) > 10
-    assert band.curves["temperature"][-1] == pytest.approx(0.1, rel=0.1)
+    assert band.curves["temperature"][-1] == pytest.approx(0.05, rel=0.1)
 
 
 @pytest.mark.parametrize("name", BOTH)

@@ -13,7 +13,7 @@ from bandgate.learn.inputs import Levels, Numbers
 from bandgate.learn.minibatch import Batch
 from bandgate.learn.network import Network
 from bandgate.learn.optimiser import Optimiser
-from bandgate.learn.sampling import TopNegatives, Urn
+from bandgate.learn.sampling import Sampler, TopNegatives, Urn
 from bandgate.learn.thinning import thinned
 from bandgate.metrics import coverage
 
@@ -107,6 +107,19 @@ def test_the_top_negatives_are_found_anew_only_when_others_pass_them(rng):
     assert min(top.draw(50, network, rng).min() for _ in range(20)) >= 900
     top.watch(np.arange(1000), in_band=np.arange(1000) < 50)
     assert top.draw(50, network, rng).max() < 100
+
+
+def test_negatives_that_pass_a_stale_cache_join_the_band_at_once(rng):
+    features = np.arange(5000, dtype=np.float32)[:, None]
+    pool = Sample(features, np.arange(5000) % 2 == 0)
+    network = network_for(features, (0,), rng, hidden=())
+    sampler = Sampler(pool, network, beta=0.05, noise=0, rng=rng)
+    network.flat.fill_(1)
+    sampler.mined_scores()
+    network.flat.fill_(-1)
+    band = sampler.mined_scores()[2]
+    true_edge = np.quantile(network.score(features[1::2]), 0.95)
+    assert band[-1].item() == pytest.approx(true_edge, abs=0.1)
 
 
 def test_luck_seldom_beats_the_last_checkpoint_but_a_real_lead_does(shifted, rng):
