@@ -63,7 +63,7 @@ def _reach_verdict(
         stop = rejected if checked.rejected else undecided
         verdict = stop(checked.checks, budget=study.budget, gate=study.gate)
     else:
-        log.info("Searching %d settings for each of %d arms", study.trials, len(study.arms))
+        log.info("Searching: %d arms, each with %d trials", len(study.arms), study.trials)
         trials = _fit_all(searching.trial_jobs(study, dataset), tracker)
         choice = pipeline.choose(study, trials, dataset)
         fits = _fit_all(searching.seed_jobs(study, choice), tracker)

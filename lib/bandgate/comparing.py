@@ -1,6 +1,7 @@
 """Gating the score columns of one file, with no training and no service."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from bandgate.data.marks import marks
 from bandgate.data.reading import digest
 from bandgate.data.table import load_table
 from bandgate.judge.compare import judge_scores
+from bandgate.judge.deployment import Deployment
 from bandgate.judge.gate import rejected
 from bandgate.judge.pool import pool_checks
-from bandgate.judge.results import Shipped, Verdict
+from bandgate.judge.results import Scores, Verdict
 from bandgate.judge.shadow import shadow
 from bandgate.ledger import question, record_look
 from bandgate.study.requests import CompareRequest
@@ -45,31 +47,33 @@ def _judge(request: CompareRequest, home: Path) -> Verdict:
         np.stack([table.frame[name].to_numpy() for name in arm])
         for arm in (request.baseline, request.challenger)
     )
-    shipped = _shipped(request)
+    given = Deployment.given(
+        gate,
+        baseline,
+        challenger,
+        shipped=request.challenger.index(request.shipped) if request.shipped else None,
+        threshold=_one_or_each(request.threshold),
+        baseline_threshold=_one_or_each(request.baseline_threshold),
+    )
+    common: dict[str, Any] = {
+        "budget": budget,
+        "gate": gate,
+        "shipped": given.shipped,
+        "thresholds": given.thresholds,
+    }
     if table.unlabelled:
-        return shadow(rows, baseline, challenger, budget=budget, gate=gate, shipped=shipped)
+        return shadow(rows, baseline, challenger, **common)
 
     look = 1
-    if not failures(pool_checks({"test": rows}, budget)):
-        arms = {"baseline": baseline, "challenger": challenger}
-        asked = question(rows, arms, budget, gate, shipped, request.seed)
+    if not failures(pool_checks({"test": rows}, budget, gate.metric)):
+        arms = Scores.of_pair(rows, baseline, challenger).arms
+        asked = question(rows, arms, budget, gate, given, request.seed)
         known_by = marks(table, request, ignore=columns, scores=request.baseline[:1])
         look = record_look(home, asked, known_by, gate.looks)
     return judge_scores(
-        rows,
-        baseline,
-        challenger,
-        budget=budget,
-        gate=gate,
-        shipped=shipped,
-        checks=table.checks,
-        look=look,
-        seed=request.seed,
+        rows, baseline, challenger, checks=table.checks, look=look, seed=request.seed, **common
     )
 
 
-def _shipped(request: CompareRequest) -> Shipped | None:
-    if request.shipped is None and request.threshold is None:
-        return None
-    index = request.challenger.index(request.shipped) if request.shipped else 0
-    return Shipped(index, request.threshold)
+def _one_or_each(numbers: tuple[float, ...]) -> float | tuple[float, ...] | None:
+    return numbers[0] if len(numbers) == 1 else numbers or None

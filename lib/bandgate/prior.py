@@ -18,7 +18,7 @@ class Prior:
         ends = _shares((value.low, value.high) if isinstance(value, Prior) else value)
         if len(ends) not in (1, 2) or not all(0 <= end < 1 for end in ends):
             raise BandgateError(
-                f"The prior {value!r} is not a share in [0, 1), nor a range of two. Give the share "
+                f"{value!r} is not a prior in [0, 1), nor a range of two. Give the share "
                 "of the unlabeled rows that is positive, such as 0.01, or leave it out."
             )
         if ends[0] > ends[-1]:

@@ -34,7 +34,8 @@ class ModelCard(BaseModel):
     format: int = MODEL_FORMAT
     study: str
     verdict: str
-    budget: str
+    metric: str
+    budget: str | None
     threshold: float
     name: str
     arm: Arm

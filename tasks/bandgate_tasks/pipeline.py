@@ -64,7 +64,6 @@ def check_evidence(study: Study, dataset: StoredDataset) -> list[Check]:
 @step
 def check_stability(study: Study, dataset: StoredDataset) -> list[Check]:
     """Check the threshold that one short fit gives."""
-    log.info("Checking the threshold's stability on a warm-up fit")
     return fitting.check_stability(study, dataset)
 
 

@@ -11,7 +11,7 @@ from bandgate.errors import BandgateError
 from bandgate.home import home
 from bandgate_flows.console import announce
 
-Repeated = Annotated[Sequence[str], Parameter(consume_multiple=False)]
+Repeated = Annotated[Sequence[str], Parameter(consume_multiple=False, allow_leading_hyphen=True)]
 
 
 def compare(
@@ -20,7 +20,7 @@ def compare(
     *,
     baseline: str,
     challenger: str,
-    budget: str,
+    budget: str | None = None,
     label: str | None = None,
     positive: str | None = None,
     time: str | None = None,
@@ -31,7 +31,8 @@ def compare(
     amount: str | None = None,
     segments: Repeated = (),
     shipped: str | None = None,
-    threshold: str | None = None,
+    threshold: Repeated = (),
+    baseline_threshold: Repeated = (),
     metric: str | None = None,
     min_lift: str | None = None,
     max_drop: str | None = None,
@@ -60,8 +61,10 @@ def compare(
         amount: The column of values, to judge the value caught as well.
         segments: A comma list of columns whose segments must not get worse.
         shipped: The challenger's column for the model to be deployed, which must pass too.
-        threshold: The score from which that model alerts, to check its volume.
-        metric: What to judge.
+        threshold: The score from which that model alerts, to check its volume. Under a metric
+            such as f1, the challenger's threshold, or a comma list with one per seed.
+        baseline_threshold: Under such a metric, the same for the baseline.
+        metric: coverage (the default, which needs a budget), auc, f1, f2, jaccard and so on.
         min_lift: The smallest gain that is worth a change.
         max_drop: What a segment, or the value caught, may lose.
         confidence: The two-sided level of the intervals.
@@ -92,7 +95,8 @@ def compare(
         "amount": amount,
         "segments": _names(segments),
         "shipped": shipped,
-        "threshold": threshold,
+        "threshold": _names(threshold),
+        "baseline_threshold": _names(baseline_threshold),
         "seed": seed,
         "columns": _names(columns),
         "read": _pairs(read),

@@ -120,7 +120,7 @@ def _diagnosis(
         scores = validation.incumbent
     else:
         scores = next((fit.validation_scores() for fit in baseline if not fit.failure), None)
-    if scores is None:
+    if scores is None or not study.gate.needs_budget:
         return None
     rows = validation.rows
     return asdict(diagnose(rows.labels, scores, budget_share(rows, study.budget), rows.weights))

@@ -14,6 +14,7 @@ from bandgate.judge.pool import stability_check
 from bandgate.learn import arms
 from bandgate.learn.contract import Sample, Scorer, TrainingData
 from bandgate.learn.record import FitFailed, TrainingRecord
+from bandgate.progress import log
 from bandgate.serving import checked_scores
 from bandgate.steps.dataset import StoredDataset, read_checks, write_checks
 from bandgate.steps.versions import versions
@@ -77,11 +78,15 @@ def fit(job: Job) -> Fit:
     if (failure := store.path(ref) / _FAILURE).exists():
         return Fit(job, ref, value=None, failure=failure.read_text(encoding="utf-8"))
     rows, scores = job.dataset.split("validation").rows, np.load(store.path(ref) / _SCORES)
-    return Fit(job, ref, selection.value(rows, scores, job.study.budget), failure=None)
+    value = selection.value(rows, scores, job.study.budget, job.study.gate.metric)
+    return Fit(job, ref, value, failure=None)
 
 
 def check_stability(study: Study, dataset: StoredDataset) -> list[Check]:
-    """Whether a short warm-up's scores give a steady threshold at the budget."""
+    """Whether a short warm-up's scores give a steady threshold at the budget, if one is judged."""
+    if not study.gate.needs_budget:
+        return []
+    log.info("Checking the threshold's stability on a warm-up fit")
 
     def build(out: Path) -> None:
         write_checks(out, [_stability(study, dataset, out)])
@@ -127,7 +132,7 @@ def _training_data(study: Study, dataset: StoredDataset) -> TrainingData:
         train=_sample(train),
         validation=_sample(dataset.split("validation")),
         categories=dataset.encoding().categories,
-        budget=selection.budget_share(train.rows, study.budget),
+        budget=selection.budget_share(train.rows, study.budget, study.gate.metric),
         unlabeled=study.unlabeled,
         prior=study.prior.middle if study.prior else None,
         target=dataset.target(),

@@ -1,11 +1,10 @@
 """Reading the test rows, once, and putting the fresh-seed fits through the gate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bandgate.checks import Check, Status
 from bandgate.judge import selection
@@ -15,23 +14,26 @@ from bandgate.judge.results import Scores, Verdict
 from bandgate.learn.fractional.calibration import Calibration
 from bandgate.learn.record import FitFailed
 from bandgate.ledger import question, record_look
+from bandgate.metrics import Floats
 from bandgate.serving import checked_scores
 from bandgate.steps.fitting import Fit
 from bandgate.steps.searching import by_arm
+from bandgate.steps.weighing import reweighting
 from bandgate.study import INCUMBENT, Study
 
 _CONTRASTS = [("pauc", "ce")]
 
 
 def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Check]) -> Verdict:
-    """Freeze the shipped model on validation, then score the test rows, count the look, decide."""
+    """Freeze the shipped model and thresholds, then score the test rows, count the look, decide."""
     seeds, dataset = by_arm(fits), fits[0].job.dataset
-    held_out = {challenger: np.stack([fit.validation_scores() for fit in seeds[challenger]])}
-    validation = Scores(dataset.split("validation").rows, held_out)
-    shipped = selection.ship(validation, challenger, study.budget)
+    validation = _scores(fits, "validation", Fit.validation_scores)
+    shipped = selection.ship(validation, challenger, study.budget, study.gate.metric)
+    thresholds = selection.freeze(validation, study.budget, study.gate.metric)
 
-    test, marks = _test_scores(fits), dataset.split("test").marks
-    asked = question(test.rows, test.arms, study.budget, study.gate, challenger, study.seed)
+    test, marks = _scores(fits, "test", _test_scores), dataset.split("test").marks
+    choices = (challenger, shipped.index, thresholds, study.seed)
+    asked = question(test.rows, test.arms, study.budget, study.gate, *choices)
     return decide(
         test,
         budget=study.budget,
@@ -39,6 +41,8 @@ def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Ch
         baselines=study.baselines,
         challenger=challenger,
         shipped=shipped,
+        thresholds=thresholds,
+        reweighting=reweighting(dataset),
         checks=[
             *checks,
             *_training_checks(seeds, gated={challenger, *study.baselines}),
@@ -52,7 +56,7 @@ def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Ch
 
 def infer_pu_auc(study: Study, verdict: Verdict, fits: Sequence[Fit]) -> Verdict:
     """Add each arm's true AUC on the test rows. With confirmed negatives the prior is zero."""
-    test = _test_scores(fits)
+    test = _scores(fits, "test", _test_scores)
     found = assess(
         test.rows,
         test.arms,
@@ -66,21 +70,20 @@ def infer_pu_auc(study: Study, verdict: Verdict, fits: Sequence[Fit]) -> Verdict
     return verdict.model_copy(update={"pu_auc": found})
 
 
-def _test_scores(fits: Sequence[Fit]) -> Scores:
-    """Every arm's scores on the test rows. Each model scores them once, into the store."""
-    test = fits[0].job.dataset.split("test")
-    arms = {} if test.incumbent is None else {INCUMBENT: test.incumbent[None]}
-    arms |= {name: np.stack(list(map(_score, seeds))) for name, seeds in by_arm(fits).items()}
-    return Scores(test.rows, arms)
+def _scores(fits: Sequence[Fit], name: str, score: Callable[[Fit], Floats]) -> Scores:
+    split = fits[0].job.dataset.split(name)
+    arms = {} if split.incumbent is None else {INCUMBENT: split.incumbent[None]}
+    arms |= {arm: np.stack([score(fit) for fit in seeds]) for arm, seeds in by_arm(fits).items()}
+    return Scores(split.rows, arms)
 
 
-def _score(fit: Fit) -> NDArray[np.floating]:
+def _test_scores(fit: Fit) -> Floats:
     """NaN throughout if the model is missing or cannot score the rows: a seed is never dropped."""
     dataset = fit.job.dataset
 
     def build(out: Path) -> None:
         features = dataset.split("test").features
-        scores: NDArray[np.floating] = np.full(len(features), np.nan, np.float32)
+        scores: Floats = np.full(len(features), np.nan, np.float32)
         if not fit.failure:
             with suppress(FitFailed):
                 scores = checked_scores(fit.scorer(), features)

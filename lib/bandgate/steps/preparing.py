@@ -13,7 +13,7 @@ from bandgate.data.reading import digest
 from bandgate.data.table import Table
 from bandgate.judge.planning import power_check
 from bandgate.judge.pool import pool_checks
-from bandgate.learn.pu.overlap import assumptions
+from bandgate.learn.pu.assumptions import assumptions
 from bandgate.steps.dataset import (
     ENCODING,
     SPLITS,
@@ -91,7 +91,8 @@ def prepare(study: Study, sources: Sources, store: Store) -> StoredDataset:
 
 def check_pools(study: Study, dataset: StoredDataset) -> list[Check]:
     """Whether each split has the rows and the positives to support the budget."""
-    return pool_checks({name: dataset.split(name).rows for name in SPLITS}, study.budget)
+    splits = {name: dataset.split(name).rows for name in SPLITS}
+    return pool_checks(splits, study.budget, study.gate.metric)
 
 
 def check_evidence(study: Study, dataset: StoredDataset) -> list[Check]:

@@ -24,6 +24,7 @@ def publish(outputs: Outputs, study: Study, verdict: Verdict, fits: Sequence[Fit
         card = ModelCard(
             study=study.name,
             verdict=verdict.verdict,
+            metric=verdict.metric,
             budget=verdict.budget,
             threshold=threshold,
             name=fit.job.name,

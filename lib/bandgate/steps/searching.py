@@ -41,7 +41,8 @@ def choose(study: Study, trials: Sequence[Fit], dataset: StoredDataset) -> Choic
     best = {name: max(fits, key=_merit) for name, fits in by_arm(trials).items()}
     scores = {name: best[name].validation_scores()[None] for name in study.challengers}
     validation = Scores(dataset.split("validation").rows, scores)
-    return Choice(best, selection.choose_challenger(validation, study.challengers, study.budget))
+    metric = study.gate.metric
+    return Choice(best, selection.choose_challenger(validation, list(scores), study.budget, metric))
 
 
 def seed_jobs(study: Study, choice: Choice) -> list[Job]:

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from bandgate.judge.reweighting import Reweighting
 from bandgate.learn.pu.importance import estimate_importance
 from bandgate.learn.pu.overlap import shift_checks
 from bandgate.progress import log
 from bandgate.steps.dataset import SPLITS, StoredDataset, write_checks
 from bandgate.steps.versions import versions
 from bandgate.study import Study
+
+_RIVALS = "rivals.npz"
 
 
 def weigh(study: Study, dataset: StoredDataset) -> StoredDataset:
@@ -34,6 +37,17 @@ def weigh(study: Study, dataset: StoredDataset) -> StoredDataset:
         write_checks(out, shift_checks(importance, labels, sampling))
         for name, weights in importance.weights.items():
             np.save(out / f"{name}.npy", weights)
+        test, stands_for = importance.splits["test"], sampling["test"]
+        rivals = test.rivals if stands_for is None else test.rivals * stands_for
+        np.savez(out / _RIVALS, rivals=rivals, unreached=test.unreached)
 
     inputs = {"dataset": dataset.ref.content, "seed": study.seed, "code": versions()}
     return replace(dataset, weighing=dataset.store.ensure("weigh", inputs, build))
+
+
+def reweighting(dataset: StoredDataset) -> Reweighting | None:
+    """How uncertain the test rows' weights are, if they were estimated."""
+    if dataset.weighing is None:
+        return None
+    with np.load(dataset.store.path(dataset.weighing) / _RIVALS) as stored:
+        return Reweighting(stored["rivals"], float(stored["unreached"]))

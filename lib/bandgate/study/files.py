@@ -45,7 +45,7 @@ def study_file(path: Path) -> Path:
 def dump_study(study: Study) -> str:
     """YAML that loads as this very study, from any folder."""
     content = study.model_dump(mode="json", exclude_none=True)
-    ordered = {key: content[key] for key in _FIRST_KEYS} | content
+    ordered = {key: content[key] for key in _FIRST_KEYS if key in content} | content
     return RESOLVED_HEADER + write_document(ordered)
 
 

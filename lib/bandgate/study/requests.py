@@ -21,9 +21,10 @@ class CompareRequest(Layout):
     label: str = ""
     baseline: Columns
     challenger: Columns
-    budget: BudgetField
+    budget: BudgetField | None = None
     shipped: str | None = None
-    threshold: float | None = None
+    threshold: tuple[float, ...] = ()
+    baseline_threshold: tuple[float, ...] = ()
     gate: Gate = Gate()
     seed: Seed = 0
 
@@ -34,8 +35,7 @@ class CompareRequest(Layout):
 
     @model_validator(mode="after")
     def _columns_fit_together(self) -> Self:
-        if self.budget.period:
-            self.require_time(f"The budget {self.budget}")
+        self.require_judgeable(self.budget, self.gate)
         for arm in (self.baseline, self.challenger):
             if len({name.strip().casefold() for name in arm}) < len(arm):
                 raise ValueError("a score column is listed twice. List each seed's column once.")
@@ -44,7 +44,8 @@ class CompareRequest(Layout):
         if self.shipped is not None and self.shipped not in self.challenger:
             hint = suggest(self.shipped, self.challenger)
             raise ValueError(f"--shipped must name one of the challenger's columns. {hint}")
-        if self.threshold is not None and self.shipped is None and len(self.challenger) > 1:
+        of_one_model = self.threshold and not self.gate.utility
+        if of_one_model and self.shipped is None and len(self.challenger) > 1:
             raise ValueError("a threshold belongs to one model. Name its column with --shipped.")
         return self
 

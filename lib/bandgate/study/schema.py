@@ -13,9 +13,10 @@ from pydantic import (
     model_validator,
 )
 
+from bandgate.budget import Budget
 from bandgate.errors import suggest
 from bandgate.study.arms import DEFAULT_BASELINE, INCUMBENT, Arm, default_arms
-from bandgate.study.gate import Gate
+from bandgate.study.gate import AUC, Gate
 from bandgate.study.quantities import BudgetField, Duration, PriorField, Share, SplitSize
 from bandgate.study.reading import ReadOptions
 from bandgate.study.section import Names, Section
@@ -85,6 +86,15 @@ class Layout(Section):
             )
         return self
 
+    def require_judgeable(self, budget: Budget | None, gate: Gate) -> None:
+        """Refuse a budget or a metric that these roles cannot serve."""
+        if budget is None and gate.needs_budget:
+            raise ValueError("the budget is missing. Say what can be alerted: 0.5% or 500/day.")
+        if budget and budget.period:
+            self.require_time(f"The budget {budget}")
+        if self.amount and gate.metric == AUC:
+            raise ValueError("auc raises no alerts, so it has no value caught. Remove `amount`.")
+
     def require_time(self, needed_by: str) -> None:
         """Refuse a setting that means nothing without a time column."""
         if self.time is None:
@@ -104,7 +114,7 @@ class Study(Layout):
     format: int = STUDY_FORMAT
     name: Annotated[str, Field(min_length=1, max_length=100)]
     data: Path
-    budget: BudgetField
+    budget: BudgetField | None = None
     test: Path | None = None
     split: SplitSizes = SplitSizes()
     exclude: Names = ()
@@ -170,8 +180,7 @@ class Study(Layout):
 
     @model_validator(mode="after")
     def _settings_fit_together(self) -> Self:
-        if self.budget.period:
-            self.require_time(f"The budget {self.budget}")
+        self.require_judgeable(self.budget, self.gate)
         sizes = [self.split.validation, *([] if self.test else [self.split.test])]
         if any(isinstance(size, timedelta) for size in sizes):
             self.require_time("A split by duration")
