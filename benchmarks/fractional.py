@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bandgate.learn.fractional.baselines import CrossValidatedPlugIn, Erm, PlugIn, WeightedErm
 from bandgate.learn.fractional.direct import SurrogateLearner
 from bandgate.learn.fractional.learner import LinearLearner
-from bandgate.learn.fractional.linear import Design
+from bandgate.learn.fractional.linear import Design, Linear
 from bandgate.learn.fractional.surrogate import Surrogate, default_tau
 from bandgate.utility import Utility
 from benchmarks.fractional_sets import Trial, sets_in, trial
@@ -37,6 +37,13 @@ Sets = Mapping[str, Design]
 Values = NDArray[np.float64]
 
 
+class Retuned(SurrogateLearner):
+    """U-BFGS, cut where the metric is highest on its training rows."""
+
+    def solve(self, utility: Utility, rows: Design, rng: np.random.Generator) -> Linear:
+        return super().solve(utility, rows, rng).tuned(utility, rows)
+
+
 def measure(one: Trial, learner: LinearLearner, seed: int) -> list[float]:
     """Test F1 and Jaccard. Each rises with the other, so only a surrogate needs a fit for each."""
     aims = METRICS if isinstance(learner, SurrogateLearner) else METRICS[:1]
@@ -54,8 +61,8 @@ def run(sets: Sets, learners: Iterable[LinearLearner], size: int, trials: int) -
 
 
 def methods(sets: Sets, trials: int) -> Iterator[str]:
-    """Every method on every set, and the surrogate with its parts taken from separate halves."""
-    field = METHODS | {"U-BFGS, split": SurrogateLearner(split=True)}
+    """Every method on every set, then U-BFGS with the split-sample direction, and re-tuned."""
+    field = METHODS | {"U-BFGS, split": SurrogateLearner(split=True), "U-BFGS, re-tuned": Retuned()}
     for metric, values in zip(METRICS, run(sets, field.values(), MOST_ROWS, trials), strict=True):
         lines = [[name, *map(_shown, values[:, at, None])] for at, name in enumerate(sets)]
         yield table([metric.title, *field], [*lines, ["mean", *map(_shown, values)]])

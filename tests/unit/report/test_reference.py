@@ -4,7 +4,7 @@ from pathlib import Path
 from bandgate.checks import Status
 from bandgate.judge.results import Decision, Verdict
 
-PAGE = Path(__file__).parents[3] / "docs" / "verdict.md"
+PAGES = [Path(__file__).parents[3] / "docs" / name for name in ("verdict.md", "pu-auc.md")]
 
 
 def test_the_manual_names_every_key_verdict_and_status():
@@ -12,5 +12,6 @@ def test_the_manual_names_every_key_verdict_and_status():
     keys = {
         key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())
     }
-    quoted = " ".join(re.findall(r"`([^`]+)`", PAGE.read_text(encoding="utf-8")))
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    quoted = " ".join(re.findall(r"`([^`\n]+)`", manual))
     assert {*keys, *Decision, *Status} - set(re.findall(r"\w+", quoted)) == set()
