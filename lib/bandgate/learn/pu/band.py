@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
@@ -16,28 +17,27 @@ from bandgate.learn.contract import Sample
 from bandgate.learn.losses import surrogates
 from bandgate.learn.losses.band import score_scale
 from bandgate.learn.losses.schedule import annealed
+from bandgate.learn.objectives import balanced_log_loss
 from bandgate.learn.pu import risks
 from bandgate.learn.pu.learner import NETWORK_SPACE, Objective, Problem, PULearner, Share
-from bandgate.learn.pu.pools import OTHERS, POSITIVES, Pools
 from bandgate.learn.recipe import Positive
-from bandgate.learn.sampling import TopNegatives, Urn
+from bandgate.learn.sampling import Sampler
 from bandgate.learn.search import searching
 
-_LOWER_EDGE = 1.5
-_TOP = 256
+_UPPER_EDGE, _LOWER_EDGE = 0.5, 1.5
 _FIRST_TEMPERATURE = 0.5
 _NARROWEST = 1e-6
 
 
-@searching(**NETWORK_SPACE, loss_weight=[0.8, 0.5, 1.0], mix=[0.0, 0.5])
+@searching(**NETWORK_SPACE, loss_weight=[0.8, 0.5], mix=[0.0, 0.5])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PUBand(PULearner):
     """Lifts the positives over the rows that rank between half the budget and one and a half.
 
     The band leaves out the very top, where the hidden positives gather. Its loss is a sigmoid,
     because a constant scorer would minimise any convex one. It follows a `warmup` on the AUC risk,
-    and then has the share `loss_weight` beside that risk. `mix` is the share of the rivals that
-    are weighted source rows, which helps where the target's rows are few.
+    and then has the share `loss_weight` beside cross-entropy. `mix` is the share of the rivals
+    that are weighted source rows, which helps where the target's rows are few.
     """
 
     name: ClassVar[str] = "pu-band"
@@ -49,53 +49,52 @@ class PUBand(PULearner):
     temperature: Positive = 0.1
 
     def objective(self, problem: Problem) -> Objective:
-        pools = problem.pools
-        rivals = _Rivals(pools, self.mix, _LOWER_EDGE * problem.budget)
+        sampler = Sampler(
+            _contest(problem.source, problem.target, self.mix),
+            problem.pools.network,
+            beta=_LOWER_EDGE * problem.budget,
+            noise=self.noise,
+            rng=problem.pools.rng,
+        )
 
         def loss(progress: float) -> Tensor:
             if progress < self.warmup:
-                return risks.pair_risk(*rivals.plain_scores())
-            positives, others, band = rivals.mined_scores()
+                positives, others = sampler.plain_scores()
+                return risks.pair_risk(positives, others)
+            positives, others, top = sampler.mined_scores()
+            band = top[round(len(top) * _UPPER_EDGE / _LOWER_EDGE) :]
             cooled = (progress - self.warmup) / (1 - self.warmup)
             start = max(_FIRST_TEMPERATURE, self.temperature)
             width = annealed(cooled, start=start, end=self.temperature) * _spread(others, band)
-            own, rest = surrogates.pairwise(positives, band, width), 1 - self.loss_weight
-            return self.loss_weight * own + rest * risks.pair_risk(positives, others)
+            own, rest = band_risk(positives, band, width), 1 - self.loss_weight
+            return self.loss_weight * own + rest * balanced_log_loss(positives, others)
 
         return loss
 
 
-class _Rivals:
-    """The rows that compete for alerts, and those among them down to the rank `edge`."""
+def band_risk(positives: Tensor, band: Tensor, width: float) -> Tensor:
+    """The soft chance that a row of the band outranks a positive.
 
-    def __init__(self, pools: Pools, mix: float, edge: float) -> None:
-        weights = np.zeros(len(pools.rows))
-        for share, urn in ((mix, pools.source), (1 - mix, pools.target)):
-            weights[urn.rows] += share * pools.weights[urn.rows] / pools.weights[urn.rows].sum()
-        self._pools, self._places = pools, np.flatnonzero(weights)
-        rows, weights = pools.rows.take(self._places), weights[self._places]
-        self._urn = Urn(np.arange(len(rows)), weights)
-        pool = Sample(rows.numbers.numpy(), np.zeros(len(rows), bool), weights)
-        self._top = TopNegatives(pool, rows, edge)
+    As `width` shrinks, it tends to one minus the mean coverage over the band's budgets. While most
+    positives are below the band, drawing all scores together would lower it too, and a network
+    then collapses. So the gradient, though not the value, treats the margins' size as fixed.
+    """
+    size = (positives - band.mean()).abs().mean() + _NARROWEST
+    one = size.detach() / size
+    return surrogates.pairwise(positives * one, band * one, width)
 
-    def plain_scores(self) -> tuple[Tensor, Tensor]:
-        """The scores of positives and of random rivals."""
-        positives, others = self._scores(self._urn.draw(OTHERS, self._pools.rng))
-        return positives, others
 
-    def mined_scores(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The scores of positives, of random rivals and, highest first, of the band."""
-        pools = self._pools
-        random_rows = self._urn.draw(OTHERS - _TOP, pools.rng)
-        top_rows = self._top.draw(_TOP, pools.network, pools.rng)
-        positives, others, top = self._scores(random_rows, top_rows)
-        above_edge = top.topk(_TOP // 2).values
-        self._top.watch(random_rows, (others >= above_edge[-1]).numpy())
-        return positives, others, above_edge[len(above_edge) // 3 :]
-
-    def _scores(self, *rivals: np.ndarray) -> tuple[Tensor, ...]:
-        positives = self._pools.positives.draw(POSITIVES, self._pools.rng)
-        return self._pools.scores(positives, *(self._places[rows] for rows in rivals))
+def _contest(source: Sample, target: NDArray[np.float32] | None, mix: float) -> Sample:
+    """The labelled positives, then the rows that compete for alerts, which pose as negatives."""
+    weights = np.ones(len(source.labels)) if source.weights is None else source.weights
+    parts = [(source.features[source.labels], weights[source.labels])]
+    of_source = 1.0 if target is None else mix
+    if of_source > 0:
+        parts.append((source.features, weights * (of_source / weights.sum())))
+    if target is not None and of_source < 1:
+        parts.append((target, np.full(len(target), (1 - of_source) / len(target))))
+    features, weights = (np.concatenate(each) for each in zip(*parts, strict=True))
+    return Sample(features, np.arange(len(weights)) < len(parts[0][1]), weights)
 
 
 def _spread(others: Tensor, band: Tensor) -> float:

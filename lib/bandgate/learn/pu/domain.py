@@ -31,6 +31,7 @@ _TREES = {
     "lambda_l2": 1.0,
     "max_delta_step": 2.0,
     "max_bin": 63,
+    "bin_construct_sample_cnt": 20_000,
     "min_data_per_group": 20,
     "deterministic": True,
     "force_row_wise": True,
@@ -81,11 +82,13 @@ class Terms:
         dense = np.hstack([products, numbers, (numbers**2 - 1) / 2, np.zeros((len(features), 1))])
         if not self.levels.count:
             return dense
-        levels = self.levels(features)
-        starts = np.arange(len(levels) + 1, dtype=np.int32) * levels.shape[1]
-        shape = (len(levels), self.levels.count)
-        one_hot = sparse.csr_array((np.ones(levels.size), levels.ravel(), starts), shape=shape)
-        return sparse.hstack([sparse.csr_array(dense), one_hot], format="csr")
+        # Laying the rows out by hand is several times faster than stacking two sparse matrices.
+        levels, (rows, width) = self.levels(features), dense.shape
+        values = np.hstack([dense, np.ones(levels.shape)])
+        places = np.hstack([np.tile(np.arange(width, dtype=np.int32), (rows, 1)), levels + width])
+        starts = np.arange(rows + 1, dtype=np.int32) * values.shape[1]
+        shape = (rows, width + self.levels.count)
+        return sparse.csr_array((values.ravel(), places.ravel(), starts), shape=shape)
 
 
 @dataclass(frozen=True, slots=True)

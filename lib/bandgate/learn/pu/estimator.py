@@ -12,17 +12,18 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from bandgate.budget import Budget
-from bandgate.checks import Status
+from bandgate.checks import Check, Status
 from bandgate.errors import BandgateError, suggest
 from bandgate.learn.contract import TrainingData
 from bandgate.learn.estimators import _threshold
 from bandgate.learn.fractional.tabular import TabularClassifier
 from bandgate.learn.plugins import Keywords
 from bandgate.learn.pu.band import PUBand
-from bandgate.learn.pu.importance import density_ratios, effective_count
+from bandgate.learn.pu.importance import density_ratios
 from bandgate.learn.pu.kumagai import Dynamic, TwoStep
 from bandgate.learn.pu.learner import PULearner
 from bandgate.learn.pu.overlap import positives_check, support_check
+from bandgate.metrics import effective_count
 
 _WEIGHTS = ("two-step", "dynamic", "none")
 _OBJECTIVES = ("auc", "band")
@@ -86,7 +87,7 @@ class ShiftPUClassifier(TabularClassifier):
         data = TrainingData(
             rows, None, self._categories, float(budget.share), unlabeled=True, prior=self.prior
         )
-        self.checks_ = []
+        self.checks_: list[Check] = []
         if target is not None and self.weights != "none":
             data = self._aimed_at(target, data, np.random.default_rng(seed))
         self.network_, self.record_ = learner.train(data, seed=seed)

@@ -125,11 +125,6 @@ def density_ratios(
     )
 
 
-def effective_count(weights: Weights) -> float:
-    """How many equal weights would be as informative as these (Kish's effective size)."""
-    return float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
-
-
 @dataclass(frozen=True, slots=True)
 class _Both:
     """The source's rows at `source_rows`, then rows of the target, which are labelled True."""

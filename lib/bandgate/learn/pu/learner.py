@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
@@ -19,12 +20,12 @@ from bandgate.learn.losses.band import score_scale
 from bandgate.learn.network import Network, one_thread
 from bandgate.learn.optimiser import Optimiser
 from bandgate.learn.pu.catalogue import require_inputs
-from bandgate.learn.pu.importance import effective_count
 from bandgate.learn.pu.pools import Pools
 from bandgate.learn.recipe import Positive, Recipe, Widths
 from bandgate.learn.record import FitFailed, TrainingRecord
 from bandgate.learn.search import declared_space, searching
 from bandgate.learn.thinning import thinned
+from bandgate.metrics import effective_count
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -43,9 +44,12 @@ _ROWS_FOR_INPUTS = 10_000
 class Problem:
     """What an objective works with.
 
-    `prior` is the share of the source pool's weight that is positive, hidden or labelled.
+    `pools` draws from `source` and `target`. `prior` is the share of the source's weight that is
+    positive, hidden or labelled.
     """
 
+    source: Sample
+    target: NDArray[np.float32] | None
     pools: Pools
     budget: float
     prior: float
@@ -99,7 +103,7 @@ class PULearner(ABC):
         inputs = Numbers.fit(typical, data.categories), Levels.fit(typical, data.categories)
         network = Network.initial(*inputs, self.hidden, rng, torch.device("cpu"))
         pools = Pools(pool, target, network, noise=self.noise, rng=rng)
-        return Problem(pools, data.budget, _prior(data, source))
+        return Problem(pool, target, pools, data.budget, _prior(data, source))
 
     def _descend(self, problem: Problem, data: TrainingData) -> tuple[Network, TrainingRecord]:
         pools, network = problem.pools, problem.pools.network

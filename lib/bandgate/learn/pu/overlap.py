@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from bandgate.checks import Check, Status
 from bandgate.errors import listing
-from bandgate.learn.pu.assumptions import assumptions  # noqa: F401
-from bandgate.learn.pu.importance import Importance, Ratios, Weights, effective_count
+from bandgate.learn.pu.importance import Importance, Ratios, Weights
+from bandgate.metrics import effective_count
 
 _AUC_WARNS = 0.95
 _POSITIVES_WARN, _POSITIVES_FAIL = 20, 5
@@ -27,7 +27,8 @@ def shift_checks(
     test, counts = importance.splits["test"], {}
     for name, labels in labels_by_split.items():
         weights, sizes = importance.splits[name].weights, (sampling_weights or {}).get(name)
-        counts[name] = effective_count((weights if sizes is None else weights * sizes)[labels])
+        of_positives = (weights if sizes is None else weights * sizes)[labels]
+        counts[name] = effective_count(of_positives) if labels.any() else 0.0
     return [
         support_check(test),
         _columns(importance.unsupported_by_column),

@@ -14,9 +14,7 @@ from bandgate.learn.sampling import Urn
 
 Positions = NDArray[np.int64]
 
-POSITIVES, OTHERS = 256, 640
-"""The rows of one step, as many as the baseline's."""
-
+_POSITIVES, _OTHERS = 256, 640  # As many rows in a step as the baseline has.
 _JITTER_ROWS = 4096
 _ROWS_FOR_SHARES = 8192
 
@@ -64,11 +62,11 @@ class Pools:
 
     def draw(self, source_share: float) -> Draw:
         """Positives, and other rows of which this share is from the source."""
-        of_source = round(OTHERS * source_share)
+        of_source = round(_OTHERS * source_share)
         return Draw(
-            self.positives.draw(POSITIVES, self.rng),
+            self.positives.draw(_POSITIVES, self.rng),
             self.source.draw(of_source, self.rng),
-            self.target.draw(OTHERS - of_source, self.rng),
+            self.target.draw(_OTHERS - of_source, self.rng),
         )
 
     def scores(self, *parts: Positions) -> tuple[Tensor, ...]:

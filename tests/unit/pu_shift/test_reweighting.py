@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from scipy.stats import norm, t
+
+from bandgate.budget import Budget
+from bandgate.judge.gate import decide
+from bandgate.judge.results import Scores
+from bandgate.judge.reweighting import Reweighting
+from bandgate.metrics import coverage
+from bandgate.rows import Rows
+from bandgate.study import Gate
+
+RNG = np.random.default_rng(0)
+LABELS, REGION = RNG.random((2, 4000)) < [[0.08], [0.5]]
+OLD = RNG.standard_normal(4000) + 1.5 * LABELS
+NEW = OLD + LABELS * np.where(REGION, -0.3, 2)
+EVEN = np.ones((8, 4000))
+
+
+def judged(reweighting):
+    test = Scores(Rows(LABELS, weights=EVEN[0]), {"old": OLD[None], "new": NEW[None]})
+    names = {"baselines": ["old"], "challenger": "new"}
+    return decide(test, budget=Budget.parse("10%"), gate=Gate(), reweighting=reweighting, **names)
+
+
+def margin(verdict):
+    return verdict.lift.value - verdict.lift.low
+
+
+def lift(weights):
+    new, old = (coverage(LABELS, scores, "10%", weights=weights) for scores in (NEW, OLD))
+    return new - old
+
+
+def test_the_margin_adds_the_rivals_spread_and_the_unreached_share():
+    rivals = np.where(REGION, np.linspace(0.7, 1.6, 8)[:, None], 1)
+    known, estimated = judged(None), judged(Reweighting(rivals, unreached=0.05))
+
+    spread = np.sqrt(np.mean([(lift(rival) - lift(None)) ** 2 for rival in rivals]))
+    of_rows = margin(known) * norm.isf(0.0125) / norm.isf(0.025)
+    expected = np.hypot(of_rows, t.isf(0.025, 4) * spread) + 0.05 * coverage(LABELS, NEW, "10%")
+    assert margin(estimated) == pytest.approx(expected)
+    assert estimated.lift.value == known.lift.value
+
+
+def test_doubt_about_the_weights_withholds_an_adoption_and_never_turns_it_into_keep():
+    assert judged(Reweighting(EVEN, unreached=0)).verdict == "ADOPT"
+    assert judged(Reweighting(EVEN, unreached=0.5)).verdict == "INCONCLUSIVE"
+    assert judged(Reweighting(EVEN + 3 * REGION, unreached=0)).verdict == "INCONCLUSIVE"
