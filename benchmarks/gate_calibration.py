@@ -1,6 +1,6 @@
 """How often the gate adopts a challenger that is no better, and one that is.
 
-Run `python -m benchmarks.gate_calibration`. It takes about 25 minutes on one core.
+Run `python -m benchmarks.gate_calibration`. It takes about 20 minutes on one core.
 """
 
 import argparse

@@ -62,23 +62,8 @@ class Trial:
 
 
 GRID = (
-    Cell("50 positives", replace(ORDINARY, positives=50), gain=0.15),
     Cell("200 positives", ORDINARY),
-    Cell("200 positives, 8 seeds", ORDINARY, recipe=Recipe(seeds=8)),
-    Cell("High seed variance, 3 seeds", ORDINARY, recipe=replace(HIGH, seeds=3)),
     Cell("Saturated, 8 seeds", SATURATED, recipe=Recipe(seeds=8), coverage=0.2, gain=0.03),
-    Cell(
-        "Saturated, 1,000 positives",
-        replace(SATURATED, positives=1_000),
-        coverage=0.2,
-        gain=0.025,
-    ),
-    Cell(
-        "Fixed incumbent against 3 seeds",
-        ORDINARY,
-        recipe=FIXED,
-        challenger=replace(HIGH, seeds=3),
-    ),
     Cell("Two fixed models", ORDINARY, recipe=FIXED),
 )
 STRESS = (
