@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from bandgate.learn.contract import Sample, TrainingData
-from bandgate.learn.pu.importance import density_ratios
+from bandgate.learn.pu.importance import Domain, density_ratios
 
 Features = NDArray[np.float32]
-Domain = Literal["source", "target"]
+Side = Literal["source", "target"]
 
 COLUMNS = 6
 _ROWS_AT_ONCE = 100_000
@@ -34,7 +34,7 @@ class Rotation:
     centre: float = 2.0
     stray: float = 0.0
 
-    def rows(self, domain: Domain, count: int, rng: np.random.Generator) -> Features:
+    def rows(self, domain: Side, count: int, rng: np.random.Generator) -> Features:
         """Rows of one domain, whatever their class."""
         features = rng.standard_normal((count, COLUMNS), np.float32)
         features[:, 0] += self.shift if domain == "target" else -self.shift
@@ -83,5 +83,5 @@ def training_data(
         unlabeled=True,
         prior=prior,
         target=target,
-        importance=density_ratios(features, target, categories, None, 1, rng).weights,
+        importance=density_ratios(Domain(features), Domain(target), categories, 1, rng).weights,
     )

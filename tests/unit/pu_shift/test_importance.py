@@ -96,6 +96,18 @@ def test_training_weights_depend_on_the_seed_and_not_on_the_test_rows():
     assert not np.array_equal(first, weights(normals(100, seed=2), seed=1))
 
 
+def test_days_that_share_their_features_are_not_mistaken_for_a_shift():
+    days = np.arange(3000) // 100
+    source, target = normals(30)[days], normals(30, seed=1)[days]
+
+    def domain_auc(codes):
+        found = estimate(source, target, clusters={"test": codes, "target": codes})
+        return found.splits["test"].domain_auc
+
+    assert domain_auc(days) < 0.7
+    assert domain_auc(None) == domain_auc(days // 15) > 0.95
+
+
 def test_rivals_stray_further_when_the_target_is_small():
     source = normals(3000)
 

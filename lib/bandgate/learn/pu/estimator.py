@@ -19,7 +19,7 @@ from bandgate.learn.estimators import _threshold
 from bandgate.learn.fractional.tabular import TabularClassifier
 from bandgate.learn.plugins import Keywords
 from bandgate.learn.pu.band import PUBand
-from bandgate.learn.pu.importance import density_ratios
+from bandgate.learn.pu.importance import Domain, density_ratios
 from bandgate.learn.pu.kumagai import Dynamic, TwoStep
 from bandgate.learn.pu.learner import PULearner
 from bandgate.learn.pu.overlap import positives_check, support_check
@@ -133,9 +133,8 @@ class ShiftPUClassifier(TabularClassifier):
     ) -> TrainingData:
         rows = data.train
         assert rows.weights is not None
-        ratios = density_ratios(
-            rows.features, target, data.categories, rows.weights, _HALVINGS, rng
-        )
+        source = Domain(rows.features, rows.weights)
+        ratios = density_ratios(source, Domain(target), data.categories, _HALVINGS, rng)
         positives = effective_count((ratios.weights * rows.weights)[rows.labels])
         self.checks_ = [support_check(ratios), positives_check({"training": positives})]
         return replace(data, target=target, importance=ratios.weights)

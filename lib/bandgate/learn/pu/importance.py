@@ -12,10 +12,11 @@ from sklearn.metrics import roc_auc_score
 from bandgate.errors import BandgateError
 from bandgate.learn.contract import Sample
 from bandgate.learn.pu.domain import DomainModel, Features, Terms
+from bandgate.metrics import Indices, effective_count
 
 Weights = NDArray[np.float64]
 
-FEWEST_ROWS = 20
+_FEWEST_ROWS, _FEWEST_CLUSTERS = 20, 10
 _TEST_HALVINGS = 4
 _MOST_ROWS, _MOST_CELLS = 60_000, 4_000_000
 _LOWEST_CAP, _CAP_PER_ROOT_OF_ROWS = 20.0, 0.2
@@ -61,12 +62,37 @@ class Importance:
         return {name: ratios.weights for name, ratios in self.splits.items()}
 
 
+@dataclass(frozen=True, slots=True)
+class Domain:
+    """Encoded rows, their sampling weights, and a code for the rows that belong together.
+
+    A cluster, such as a day or a customer, is never split between a model's halves. Otherwise the
+    model learns each one by heart, and finds no overlap where there is plenty.
+    """
+
+    features: Features
+    weights: Weights | None = None
+    clusters: Indices | None = None
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def half(self, rng: np.random.Generator) -> NDArray[np.bool_]:
+        """A random half of the clusters, or of the rows if the clusters are too few."""
+        if self.clusters is not None:
+            _, codes, sizes = np.unique(self.clusters, return_inverse=True, return_counts=True)
+            if effective_count(sizes) >= _FEWEST_CLUSTERS:
+                return rng.permutation(len(sizes))[codes] % 2 == 0
+        return rng.permutation(len(self)) % 2 == 0
+
+
 def estimate_importance(
     source: Mapping[str, Features],
     target: Features,
     categories: tuple[int, ...],
     *,
     sampling_weights: Mapping[str, Weights | None] | None = None,
+    clusters: Mapping[str, Indices | None] | None = None,
     names: Sequence[str],
     seed: int,
 ) -> Importance:
@@ -74,49 +100,51 @@ def estimate_importance(
 
     No label is read. Each split is compared with the target on its own, since splits by time
     differ from one another, and so the test rows have no bearing on the other splits' weights.
+    `clusters` are by split, and under "target" the target's.
     """
-    sizes, splits = sampling_weights or {}, {}
-    for name, features in source.items():
+    sizes, codes, splits = sampling_weights or {}, clusters or {}, {}
+    domains = {name: Domain(source[name], sizes.get(name), codes.get(name)) for name in source}
+    aim = Domain(target, clusters=codes.get("target"))
+    for name, domain in domains.items():
         rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
         halvings = _TEST_HALVINGS if name == "test" else 1
-        splits[name] = density_ratios(features, target, categories, sizes.get(name), halvings, rng)
-    rows = _both(source["test"], target, sizes.get("test"), np.random.default_rng(seed)).sample
+        splits[name] = density_ratios(domain, aim, categories, halvings, rng)
+    rows = _both(domains["test"], aim, np.random.default_rng(seed)).sample
     shares = _unsupported_by_column(rows, categories, splits["test"].cap)
     return Importance(splits, dict(zip(names, shares, strict=True)))
 
 
 def density_ratios(
-    source: Features,
-    target: Features,
+    source: Domain,
+    target: Domain,
     categories: tuple[int, ...],
-    sampling_weights: Weights | None,
     halvings: int,
     rng: np.random.Generator,
 ) -> Ratios:
     """Halve both domains `halvings` times, and fit a domain model to each half."""
-    if min(len(source), len(target)) < FEWEST_ROWS:
+    if min(len(source), len(target)) < _FEWEST_ROWS:
         raise BandgateError(
             f"{len(source):,} source rows cannot be compared with {len(target):,} target rows. "
-            f"Give at least {FEWEST_ROWS} of each, and thousands if you can."
+            f"Give at least {_FEWEST_ROWS} of each, and thousands if you can."
         )
-    both = _both(source, target, sampling_weights, rng)
+    both = _both(source, target, rng)
     rows, in_target = both.sample, both.sample.labels
     terms = Terms.fit(rows.features, categories)
     rivals = np.empty((2 * halvings, len(source)), np.float32)
-    of_source, of_target = np.zeros(len(source)), np.zeros(np.count_nonzero(in_target))
+    of_source, of_target = np.zeros(len(source)), np.zeros(len(both.target_rows))
     cap = max(_LOWEST_CAP, _CAP_PER_ROOT_OF_ROWS * math.sqrt(len(source)))
-    for at, (seen_source, seen_target) in enumerate(_halves(source, of_target, halvings, rng)):
-        seen = np.concatenate([seen_source[both.source_rows], seen_target])
+    for at, (seen_source, seen_target) in enumerate(_halves(source, target, halvings, rng)):
+        seen = np.concatenate([seen_source[both.source_rows], seen_target[both.target_rows]])
         model = DomainModel.fit(terms, _take(rows, seen), _take(rows, ~seen))
-        logs = model.log_ratios(source)
-        rivals[at] = _as_weights(logs.whole + _STRETCH * logs.intricate, cap, sampling_weights)
+        logs = model.log_ratios(source.features)
+        rivals[at] = _as_weights(logs.whole + _STRETCH * logs.intricate, cap, source.weights)
         of_source[~seen_source] += logs.whole[~seen_source] / halvings
         logs = model.log_ratios(rows.features[in_target & ~seen])
-        of_target[~seen_target] += logs.whole / halvings
+        of_target[~seen[in_target]] += logs.whole / halvings
     scores = np.concatenate([of_source[both.source_rows], of_target])
     excess = (of_target - math.log(cap)).clip(min=0)
     return Ratios(
-        weights=_as_weights(of_source, cap, sampling_weights),
+        weights=_as_weights(of_source, cap, source.weights),
         rivals=rivals,
         cap=cap,
         domain_auc=float(roc_auc_score(in_target, scores, sample_weight=rows.weights)),
@@ -127,33 +155,33 @@ def density_ratios(
 
 @dataclass(frozen=True, slots=True)
 class _Both:
-    """The source's rows at `source_rows`, then rows of the target, which are labelled True."""
+    """A bounded sample of the source's rows, then one of the target's, which are labelled True."""
 
     sample: Sample
-    source_rows: NDArray[np.int64]
+    source_rows: Indices
+    target_rows: Indices
 
 
-def _both(
-    source: Features, target: Features, sampling_weights: Weights | None, rng: np.random.Generator
-) -> _Both:
-    most = max(FEWEST_ROWS, min(_MOST_ROWS, _MOST_CELLS // max(1, source.shape[1])))
+def _both(source: Domain, target: Domain, rng: np.random.Generator) -> _Both:
+    columns = max(1, source.features.shape[1])
+    most = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_CELLS // columns))
     of_source, of_target = (
         np.sort(rng.choice(len(rows), min(most, len(rows)), replace=False))
         for rows in (source, target)
     )
     labels = np.arange(len(of_source) + len(of_target)) >= len(of_source)
     weights = np.ones(len(labels))
-    if sampling_weights is not None:
-        weights[~labels] = sampling_weights[of_source] / sampling_weights[of_source].mean()
-    features = np.concatenate([source[of_source], target[of_target]])
-    return _Both(Sample(features, labels, weights), of_source)
+    if source.weights is not None:
+        weights[~labels] = source.weights[of_source] / source.weights[of_source].mean()
+    features = np.concatenate([source.features[of_source], target.features[of_target]])
+    return _Both(Sample(features, labels, weights), of_source, of_target)
 
 
 def _halves(
-    source: np.ndarray, target: np.ndarray, halvings: int, rng: np.random.Generator
+    source: Domain, target: Domain, halvings: int, rng: np.random.Generator
 ) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
     for _ in range(halvings):
-        of_source, of_target = (rng.permutation(len(rows)) % 2 == 0 for rows in (source, target))
+        of_source, of_target = source.half(rng), target.half(rng)
         yield of_source, of_target
         yield ~of_source, ~of_target
 
