@@ -5,21 +5,17 @@ from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from bandgate.budget import Budget
-from bandgate.data.encoding import Encoding
-from bandgate.data.hashing import mix
-from bandgate.errors import BandgateError, listing
+from bandgate.errors import BandgateError
 from bandgate.learn import arms
-from bandgate.learn.contract import Sample, TrainingData, require_both_classes
+from bandgate.learn.contract import Sample, TrainingData
 from bandgate.learn.neural import NeuralLearner
+from bandgate.learn.tabular import TabularClassifier
 from bandgate.metrics import Floats, rank_top, share_slots
 from bandgate.study import Arm
 
@@ -27,7 +23,7 @@ _HELD_OUT_ONE_IN = 5
 _POSITIVES_TO_HOLD_OUT = 1000
 
 
-class BandClassifier(ClassifierMixin, BaseEstimator):
+class BandClassifier(TabularClassifier):
     """A network trained to put the positives in the top `budget` of its scores.
 
     It takes numbers with gaps, and DataFrames with text and times. The greater of the two labels
@@ -63,14 +59,8 @@ class BandClassifier(ClassifierMixin, BaseEstimator):
         budget, learner = Budget.parse(self.budget), self._learner()
         if budget.share is None or budget.period:
             raise BandgateError(f"The budget {budget} needs times. Give a share, such as 0.5%.")
-        validate_data(self, X, y, skip_check_array=True)
-        self.encoding_ = Encoding.fit(_named(X)) if _has_text_or_times(X) else None
-        features, labels = self._encoded(X, reset=True), self._labels(y)
-        check_consistent_length(features, labels)
-        rows = _distinct(features, labels, _weights(sample_weight, len(labels)))
-        require_both_classes(rows)
-        categories = self.encoding_.categories if self.encoding_ else (0,) * features.shape[1]
-        data = TrainingData(*_split(rows), categories, float(budget.share))
+        rows = self._training_rows(X, y, sample_weight)
+        data = TrainingData(*_split(rows), self._categories, float(budget.share))
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         self.network_, self.record_ = learner.train(data, seed=seed)
         self.threshold_ = _threshold(self.network_.score(rows.features), rows.weights, budget.share)
@@ -84,15 +74,8 @@ class BandClassifier(ClassifierMixin, BaseEstimator):
         scores = self.network_.score(self._encoded(X, reset=False))
         return scores.astype(np.float64) - self.threshold_
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The positive label for each row that would be alerted."""
-        alerted = self.decision_function(X) > 0
-        return self.classes_[alerted.astype(np.intp)]
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.classifier_tags.multi_class = False
         tags.classifier_tags.poor_score = True  # Accuracy is poor wherever the budget is tight.
         return tags
 
@@ -101,68 +84,6 @@ class BandClassifier(ClassifierMixin, BaseEstimator):
         learner = arms.build(arm, arms.trials(arm, 1, seed=0)[0])
         assert isinstance(learner, NeuralLearner)
         return learner
-
-    def _encoded(self, X: Any, *, reset: bool) -> NDArray[np.float32]:
-        if self.encoding_ is None:
-            return validate_data(
-                self, X, reset=reset, dtype=np.float32, order="C", ensure_all_finite="allow-nan"
-            )
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        frame = pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None))
-        return self.encoding_.transform(_named(frame))
-
-    def _labels(self, y: ArrayLike) -> NDArray[np.bool_]:
-        values = column_or_1d(y, warn=True)
-        if blank := np.count_nonzero(pd.isna(values)):
-            raise BandgateError(f"y: {blank:,} labels are blank (NaN). Drop or label those rows.")
-        check_classification_targets(
-            check_array(values, ensure_2d=False, dtype=None, input_name="y")
-        )
-        self.classes_ = np.unique(values)
-        if len(self.classes_) > 2:
-            raise BandgateError(
-                "Only binary classification is supported. "
-                f"y holds {listing(self.classes_.tolist())}. Mark one class against the rest."
-            )
-        return values == self.classes_[-1]
-
-
-def _has_text_or_times(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
-
-
-def _named(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.rename(columns=str).reset_index(drop=True)
-
-
-def _weights(given: ArrayLike | None, rows: int) -> NDArray[np.float64]:
-    weights = np.ones(rows) if given is None else np.asarray(given, np.float64)
-    if weights.shape != (rows,):
-        raise BandgateError(
-            f"sample_weight has shape {weights.shape}. Give one for each of {rows:,} rows."
-        )
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise BandgateError(
-            "sample_weight is negative, not finite or all zero. Give at least one non-zero weight, "
-            "and none below zero."
-        )
-    return weights
-
-
-def _distinct(
-    features: NDArray[np.float32], labels: NDArray[np.bool_], weights: NDArray[np.float64]
-) -> Sample:
-    """Each distinct row once, with its total weight, in the order of a 64-bit hash."""
-    hashes = labels.astype(np.uint64)
-    for column in features.view(np.uint32).T:
-        hashes = mix(hashes ^ (column.astype(np.uint64) << np.uint64(1)))
-    order = np.argsort(hashes)
-    order = order[weights[order] > 0]
-    starts = np.flatnonzero(np.r_[True, np.diff(hashes[order]) != 0])
-    kept = order[starts]
-    return Sample(
-        features.take(kept, axis=0), labels[kept], np.add.reduceat(weights[order], starts)
-    )
 
 
 def _split(rows: Sample) -> tuple[Sample, Sample | None]:

@@ -1,5 +1,6 @@
 """The learner that maximises the metric's surrogate."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,12 +13,13 @@ from bandgate.learn.fractional.ascent import bfgs, gradient_ascent
 from bandgate.learn.fractional.baselines import given_or, validated
 from bandgate.learn.fractional.calibration import Calibration
 from bandgate.learn.fractional.learner import LinearLearner, LinearScorer, aim
-from bandgate.learn.fractional.linear import Design, Linear, hinge
+from bandgate.learn.fractional.linear import PASSES, Design, Linear, hinge
 from bandgate.learn.fractional.surrogate import Surrogate, default_tau
 from bandgate.learn.search import searching
 from bandgate.utility import Utility
 
 RATES = (0.1, 0.001, 10.0)
+_STARTING_WORK = 5_000_000  # Rows visited. A rough start will do, and an exact SVM is slow.
 
 
 @searching(tau=[None, 1.0, 0.6], steps=[300, 30])
@@ -45,7 +47,8 @@ class SurrogateLearner(LinearLearner):
     ) -> list[Linear]:
         """The model after each step up the ratio. Only gradient ascent has a `rate`."""
         surrogate = Surrogate.of(utility, rows, self._tau(utility), rng if self.split else None)
-        start = hinge(rows, l2=1 / len(rows.positive))
+        size = len(rows.positive)
+        start = hinge(rows, l2=1 / size, passes=min(PASSES, math.ceil(_STARTING_WORK / size)))
         if self.solver == "bfgs":
             return bfgs(surrogate, start, self.steps)
         return gradient_ascent(surrogate, start, self.steps, rate)

@@ -14,7 +14,7 @@ from bandgate.learn.fractional.catalogue import LEARNERS
 from bandgate.learn.fractional.direct import SurrogateLearner
 from bandgate.learn.fractional.learner import LinearLearner, LinearScorer, prepare
 from bandgate.learn.fractional.linear import FOLDS, Design, Linear
-from bandgate.learn.fractional.tabular import TabularClassifier
+from bandgate.learn.tabular import TabularClassifier
 from bandgate.utility import Utility
 
 LEAST_TO_RETUNE = 10

@@ -18,6 +18,7 @@ from bandgate.utility import Utility
 Vector = NDArray[np.float64]
 
 FOLDS = 5
+PASSES = 1_000
 _MOST_COLUMNS_FOR_NEWTON = 200
 
 
@@ -82,10 +83,12 @@ class Linear:
         return self.cut_at(best_threshold(utility, rows.positive, scores, rows.weights).threshold)
 
 
-def hinge(rows: Design, l2: float, positive_weight: float = 0.5) -> Linear:
+def hinge(rows: Design, l2: float, positive_weight: float = 0.5, passes: int = PASSES) -> Linear:
     """A linear SVM on the mean hinge loss. A negative weighs `1 - positive_weight`."""
     by_class = 2 * np.where(rows.positive, positive_weight, 1 - positive_weight)
-    return _fitted(LinearSVC(loss="hinge", C=1 / l2, random_state=0), rows, by_class)
+    return _fitted(
+        LinearSVC(loss="hinge", C=1 / l2, max_iter=passes, random_state=0), rows, by_class
+    )
 
 
 def logistic(rows: Design, l2: float) -> Linear:

@@ -16,13 +16,13 @@ from bandgate.checks import Check, Status
 from bandgate.errors import BandgateError, suggest
 from bandgate.learn.contract import TrainingData
 from bandgate.learn.estimators import _threshold
-from bandgate.learn.fractional.tabular import TabularClassifier
 from bandgate.learn.plugins import Keywords
 from bandgate.learn.pu.band import PUBand
 from bandgate.learn.pu.importance import Domain, density_ratios
 from bandgate.learn.pu.kumagai import Dynamic, TwoStep
 from bandgate.learn.pu.learner import PULearner
 from bandgate.learn.pu.overlap import positives_check, support_check
+from bandgate.learn.tabular import TabularClassifier
 from bandgate.metrics import effective_count
 
 _WEIGHTS = ("two-step", "dynamic", "none")
