@@ -88,6 +88,7 @@ STRESS = (
 QUEUES = (
     Cell("Groups of 5 correlated positives", World(days=20, burst=5, cards="groups")),
     Cell("10 days that favour one arm", World(days=10, day_sd=0.17)),
+    Cell("Those groups over those days", World(days=10, day_sd=0.17, burst=5, cards="groups")),
     Cell("30 days with storms", World(days=30, day_sd=0.17, storms=1)),
     Cell("10 alerts a day", World(days=20, day_sd=0.17, daily_budget=True)),
     Cell(

@@ -108,7 +108,7 @@ def simulate(
 
     amounts = np.zeros(len(labels))
     amounts[positives] = np.exp(world.amount_sd * size)
-    dated = world.days > 1 and world.cards != "groups"
+    dated = world.days > 1 and (world.cards != "groups" or world.day_sd > 0)
     rows = Rows(
         labels,
         times=_FIRST_DAY + day * 86_400 if dated else None,

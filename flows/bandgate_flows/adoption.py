@@ -39,7 +39,8 @@ def adoption(study_file: Path, out: Path | None = None, fresh: bool = False) -> 
     """Run a study. Every verdict is a completed run, whose state bears the verdict's name."""
     study, store = open_study(study_file), Store(home(), not_before=time.time() if fresh else 0)
     outputs = Outputs(out) if out else Outputs.under(store.home, study.name)
-    tracker = Tracker(store.home, study)
+    with outputs.claimed(for_a_run=True):
+        tracker = Tracker(store.home, study)
     try:
         publishing.start(outputs, study)
         sources = identify(study)
@@ -63,7 +64,7 @@ def _reach_verdict(
         stop = rejected if checked.rejected else undecided
         verdict = stop(checked.checks, budget=study.budget, gate=study.gate)
     else:
-        log.info("Searching: %d arms, each with %d trials", len(study.arms), study.trials)
+        log.info("Searching for each arm's settings on validation")
         trials = _fit_all(searching.trial_jobs(study, dataset), tracker)
         choice = pipeline.choose(study, trials, dataset)
         fits = _fit_all(searching.seed_jobs(study, choice), tracker)

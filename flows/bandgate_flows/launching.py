@@ -1,5 +1,6 @@
 """Running the flows from this process. Quick mistakes are found before any service starts."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -27,10 +28,9 @@ def check_study(study_file: Path) -> "Preflight":
 
 def run_study(study_file: Path, out: Path | None, *, fresh: bool) -> "Outcome":
     """Run the adoption flow."""
-    try_reading(open_study(study_file))
-    if out:
-        Outputs(out).require_usable(for_a_run=True)
-    connect(home())
+    with Outputs(out).claimed(for_a_run=True) if out else nullcontext():
+        try_reading(open_study(study_file))
+        connect(home())
     from bandgate_flows.adoption import adoption
 
     state = adoption(study_file.resolve(), out and out.resolve(), fresh, return_state=True)

@@ -1,5 +1,6 @@
 """Gating the score columns of one file, with no training and no service."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,13 @@ from bandgate.checks import failures
 from bandgate.data.marks import marks
 from bandgate.data.reading import digest
 from bandgate.data.table import load_table
+from bandgate.data.twins import check_copies
 from bandgate.judge.compare import judge_scores
 from bandgate.judge.deployment import Deployment
 from bandgate.judge.gate import rejected
 from bandgate.judge.pool import pool_checks
 from bandgate.judge.results import Scores, Verdict
+from bandgate.judge.rule import alpha_per_look
 from bandgate.judge.shadow import shadow
 from bandgate.ledger import question, record_look
 from bandgate.study.requests import CompareRequest
@@ -64,15 +67,14 @@ def _judge(request: CompareRequest, home: Path) -> Verdict:
     if table.unlabelled:
         return shadow(rows, baseline, challenger, **common)
 
-    look = 1
     if not failures(pool_checks({"test": rows}, budget, gate.metric)):
         arms = Scores.of_pair(rows, baseline, challenger).arms
-        asked = question(rows, arms, budget, gate, given, request.seed)
+        asked = question(rows, arms, budget, gate, asdict(given), request.seed)
         known_by = marks(table, request, ignore=columns, scores=request.baseline[:1])
-        look = record_look(home, asked, known_by, gate.looks)
-    return judge_scores(
-        rows, baseline, challenger, checks=table.checks, look=look, seed=request.seed, **common
-    )
+        look = record_look(home, asked, known_by, planned=gate.looks, alpha=alpha_per_look(gate))
+        common |= {"look": look.number, "spent": look.spent}
+    checks = [*table.checks, *check_copies(table, request)]
+    return judge_scores(rows, baseline, challenger, checks=checks, seed=request.seed, **common)
 
 
 def _one_or_each(numbers: tuple[float, ...]) -> float | tuple[float, ...] | None:

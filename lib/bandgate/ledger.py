@@ -5,6 +5,8 @@ every week, so rows are recognised one by one, by marks (hashes) of the positive
 """
 
 import hashlib
+import json
+import math
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -29,62 +31,77 @@ _MARKS = "marks_"
 
 
 @dataclass(frozen=True, slots=True)
-class _Look:
+class Look:
+    """A look's number on its rows, from 1, and the chance of a false ADOPT spent before it."""
+
     number: int
-    could_adopt: bool
+    spent: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    look: Look
+    alpha: float
+    planned: int  # 0 without a plan
     marks: Marks
 
 
 def question(
     rows: Rows,
     scores: Mapping[str, NDArray[np.floating]],
-    budget: Budget,
+    budget: Budget | None,
     gate: Gate,
-    *rest: object,
+    *choices: object,
 ) -> str:
-    """A digest of all that a verdict depends on. `rest` holds any further plain settings."""
+    """A digest of all that a verdict depends on. `choices` holds further settings, as JSON values.
+
+    Defaults are left out, so that a key added in a later release does not make a replay new.
+    """
     roles = [rows.labels, rows.times, rows.groups, rows.entities, rows.weights, rows.amounts]
     segments = [segmentation.codes for segmentation in rows.segments.values()]
-    digest = hashlib.sha256(repr([str(budget), gate.model_dump(), list(scores), *rest]).encode())
+    settings = [str(budget), gate.model_dump(exclude_defaults=True), list(scores), *choices]
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     for array in (*roles, *segments, *scores.values()):
         digest.update(b"-" if array is None else np.ascontiguousarray(array).view(np.uint8).data)
     return digest.hexdigest()
 
 
-def record_look(home: Path, asked: str, marks: Marks, planned: int | None) -> int:
-    """Enter a look and return its number on these rows, from 1.
+def record_look(home: Path, asked: str, marks: Marks, *, planned: int | None, alpha: float) -> Look:
+    """Enter a look that spends `alpha`. Asking the same `question` again is a replay of it.
 
-    Asking the same `question` again is a replay, and keeps its number. Looks past the `planned`
-    count cannot adopt, so they do not delay the day when enough fresh rows have arrived.
+    A look past the `planned` count could not adopt. While that plan stands it spends nothing, and
+    does not delay the day when enough fresh rows have arrived. Under any other plan it counts.
     """
     folder = home / "ledger"
     folder.mkdir(parents=True, exist_ok=True)
-    entry = folder / f"{asked}.npz"
+    path = folder / f"{asked}.npz"
     with FileLock(folder / ".lock"):
-        if entry.exists():
-            return _read(entry).number
+        if path.exists():
+            return _read(path).look
         earlier = list(_on_the_same_rows(folder, marks))
-        spent = sum(look.could_adopt for look in earlier)
-        number = 1 + (spent if planned and spent < planned else len(earlier))
-        _write(entry, _Look(number, planned is None or number <= planned, marks))
-    return number
+        counted = [e for e in earlier if e.planned != planned or e.look.number <= e.planned]
+        taken = counted if planned and len(counted) < planned else earlier
+        look = Look(len(taken) + 1, math.fsum(entry.alpha for entry in counted))
+        _write(path, _Entry(look, alpha, planned or 0, marks))
+    return look
 
 
-def _on_the_same_rows(folder: Path, marks: Marks) -> Iterator[_Look]:
+def _on_the_same_rows(folder: Path, marks: Marks) -> Iterator[_Entry]:
     for path in folder.glob("*.npz"):
-        look = _read(path)
-        kinds = [kind for kind in marks if kind in look.marks and len(marks[kind])]
-        if any(np.isin(marks[kind], look.marks[kind]).mean() >= SAME_ROWS for kind in kinds):
-            yield look
+        entry = _read(path)
+        kinds = [kind for kind in marks if kind in entry.marks and len(marks[kind])]
+        if any(np.isin(marks[kind], entry.marks[kind]).mean() >= SAME_ROWS for kind in kinds):
+            yield entry
 
 
-def _read(path: Path) -> _Look:
+def _read(path: Path) -> _Entry:
     try:
         with np.load(path, allow_pickle=False) as stored:
             require_format(int(stored["format"]), LEDGER_FORMAT, path)
             kinds = (name for name in stored.files if name.startswith(_MARKS))
             marks = {name.removeprefix(_MARKS): stored[name] for name in kinds}
-            return _Look(int(stored["number"]), bool(stored["could_adopt"]), marks)
+            look = Look(int(stored["number"]), float(stored["spent"]))
+            return _Entry(look, float(stored["alpha"]), int(stored["planned"]), marks)
     except BandgateError:
         raise
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
@@ -94,16 +111,18 @@ def _read(path: Path) -> _Look:
         ) from None
 
 
-def _write(path: Path, look: _Look) -> None:
-    arrays = {_MARKS + kind: marks for kind, marks in look.marks.items()}
+def _write(path: Path, entry: _Entry) -> None:
+    arrays = {_MARKS + kind: marks for kind, marks in entry.marks.items()}
     draft = path.with_suffix(".draft")
     with draft.open("wb") as file:
         np.savez(
             file,
             allow_pickle=False,
             format=LEDGER_FORMAT,
-            number=look.number,
-            could_adopt=look.could_adopt,
+            number=entry.look.number,
+            spent=entry.look.spent,
+            alpha=entry.alpha,
+            planned=entry.planned,
             **arrays,
         )
     draft.replace(path)

@@ -3,7 +3,8 @@
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,9 +13,12 @@ from typing import Self
 from bandgate.errors import BandgateError
 from bandgate.judge.results import Verdict
 from bandgate.names import safe_name
+from bandgate.serving import is_model_folder
 from bandgate.study.files import RESOLVED_HEADER
 
 VERDICT, REPORT, STUDY, MODEL = "verdict.json", "report.html", "study.yaml", "model"
+
+_ELSEWHERE = "Give another folder with --out."
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,27 +33,43 @@ class Outputs:
         run = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         return cls(home / "runs" / safe_name(study) / run)
 
-    def require_usable(self, *, for_a_run: bool) -> None:
+    def _require_usable(self, *, for_a_run: bool) -> None:
         """Refuse a folder that cannot be written, or in which a name is taken by other work."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
-            replaced = [p for p in self.present() if for_a_run or p.name in (VERDICT, REPORT)]
-            foreign = [path.name for path in replaced if not self._is_ours(path)]
+            ours = {path.name: self._is_ours(path) for path in self.present()}
         except OSError as error:
             raise BandgateError(
-                f"{self.folder}: cannot write a folder here ({error.strerror}). "
-                "Give another with --out."
+                f"{self.folder}: cannot write a folder here ({error.strerror}). {_ELSEWHERE}"
             ) from None
-        if foreign:
-            raise BandgateError(
-                f"{self.folder} holds a {foreign[0]} that bandgate did not write, and would now "
-                "replace. Give another folder with --out."
-            )
+        for name, is_ours in ours.items():
+            if name in (MODEL, STUDY) and not for_a_run:
+                if is_ours:
+                    raise BandgateError(f"{self.folder} holds the {name} of a run. {_ELSEWHERE}")
+            elif not is_ours:
+                raise BandgateError(
+                    f"{self.folder} holds a {name} that is not as bandgate wrote it, and would "
+                    f"now be replaced. {_ELSEWHERE}"
+                )
+
+    @contextmanager
+    def claimed(self, *, for_a_run: bool) -> Iterator[None]:
+        """Check the folder. If the block then fails, an earlier verdict is renamed.
+
+        That way it is neither lost nor taken for the result of the command that failed.
+        """
+        self._require_usable(for_a_run=for_a_run)
+        try:
+            yield
+        except BaseException:
+            for path in (self.folder / VERDICT, self.folder / REPORT):
+                with suppress(OSError):
+                    path.replace(path.with_suffix(f".earlier{path.suffix}"))
+            raise
 
     def clear(self) -> None:
-        """Remove an earlier run's files, so that its verdict cannot be taken for this one's."""
-        self.require_usable(for_a_run=True)
+        """Remove an earlier run's files from a claimed folder."""
         for path in self.present():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
@@ -73,7 +93,7 @@ class Outputs:
 
     def _is_ours(self, path: Path) -> bool:
         if path.name == MODEL:
-            return (path / "encoding.json").is_file() and (path / "learner").is_dir()
+            return is_model_folder(path)
         if path.name == STUDY:
             return path.read_bytes().startswith(RESOLVED_HEADER.strip().encode())
         try:

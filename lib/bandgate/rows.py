@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+BLANK_SEGMENT = "(blank)"
+MAX_SEGMENTS = 1_000
+
 
 @dataclass(frozen=True, slots=True)
 class Segmentation:

@@ -16,7 +16,7 @@ from bandgate.errors import BandgateError, require_format
 from bandgate.learn import arms
 from bandgate.learn.contract import Scorer
 from bandgate.learn.record import FitFailed
-from bandgate.store import folder_digest
+from bandgate.store import fingerprint, folder_digest
 from bandgate.study import Arm, ReadOptions
 
 MODEL_FORMAT = 1
@@ -35,14 +35,13 @@ class ModelCard(BaseModel):
     study: str
     verdict: str
     metric: str
-    budget: str | None
+    budget: str | None = None
     threshold: float
     name: str
     arm: Arm
     settings: dict[str, JsonValue]
     seed: int
     read: ReadOptions
-    content: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,8 +58,6 @@ class Model:
         if not (folder / CARD).is_file() and (folder / "model" / CARD).is_file():
             folder = folder / "model"
         card = _read_card(folder)
-        if card.content != _content(folder):
-            raise BandgateError(f"{folder}: a file of this model is missing or changed. {_REMEDY}")
         scorer = arms.load(card.arm, card.settings, folder / _LEARNER)
         return cls(card, Encoding.load(folder / _ENCODING), scorer)
 
@@ -74,8 +71,16 @@ def save_model(folder: Path, card: ModelCard, encoding_file: Path, learner_folde
     """Write a new model folder. Its card comes last, so a folder with a card is whole."""
     shutil.copytree(learner_folder, folder / _LEARNER)
     shutil.copyfile(encoding_file, folder / _ENCODING)
-    sealed = card.model_copy(update={"content": _content(folder)})
-    (folder / CARD).write_text(sealed.model_dump_json(indent=2), encoding="utf-8")
+    stored = card.model_dump(mode="json", exclude_none=True)
+    (folder / CARD).write_text(json.dumps(stored | {"seal": _seal(folder, stored)}, indent=2))
+
+
+def is_model_folder(folder: Path) -> bool:
+    """Whether `folder` is a model as a run left it, with nothing added or changed."""
+    try:
+        return bool(_read_card(folder))
+    except BandgateError:
+        return False
 
 
 def checked_scores(scorer: Scorer, features: NDArray[np.float32]) -> NDArray[np.floating]:
@@ -101,10 +106,13 @@ def _read_card(folder: Path) -> ModelCard:
     try:
         stored = json.loads(path.read_bytes())
         require_format(stored.get("format"), MODEL_FORMAT, path)
+        if stored.pop("seal", None) != _seal(folder, stored):
+            raise BandgateError(f"{folder}: a file of this model is missing or changed. {_REMEDY}")
         return ModelCard.model_validate(stored)
     except (json.JSONDecodeError, UnicodeError, AttributeError, RecursionError, ValidationError):
         raise BandgateError(f"{path}: this file is damaged. {_REMEDY}") from None
 
 
-def _content(folder: Path) -> str:
-    return folder_digest(folder, without=CARD)
+def _seal(folder: Path, card: dict[str, JsonValue]) -> str:
+    """A digest of the card and the other files, so that what is served is what was gated."""
+    return fingerprint([card, folder_digest(folder, without=CARD)])

@@ -52,7 +52,7 @@ def _of_roles(study: Study) -> Iterator[gxe.Expectation]:
     yield gxe.ExpectTableRowCountToBeBetween(min_value=1, meta={"check": "rows"})
     yield gxe.ExpectColumnValuesToNotBeNull(column=study.label, meta=labels)
     yield gxe.ExpectColumnUniqueValueCountToBeBetween(column=study.label, min_value=2, meta=labels)
-    for role in ("time", "group", "entity", "weight", "amount", "incumbent"):
+    for role in ("time", "group", "entity", "weight", "amount"):
         if (column := getattr(study, role)) is None:
             continue
         yield gxe.ExpectColumnValuesToNotBeNull(column=column, meta={"check": role})

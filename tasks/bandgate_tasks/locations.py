@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from urllib.parse import urlsplit
 
 
 def tracking_uri(home: Path) -> str:
@@ -22,7 +21,8 @@ def artifact_root(home: Path) -> Path:
 
 def without_credentials(uri: str) -> str:
     """`uri` as it may be printed: no user, password or query."""
-    scheme, separator, rest = uri.partition("://")
-    if not separator or not urlsplit(uri).netloc:
-        return uri
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+    address, _, query = uri.partition("?")
+    scheme, separator, rest = address.partition("://")
+    if "@" in query:  # either the password or the query holds a stray character
+        return f"{scheme}{separator}..."
+    return f"{scheme}{separator}{rest.rpartition('@')[2]}"

@@ -122,3 +122,55 @@ def test_a_mistake_exits_2_with_its_cause(gate, change, flags, words):
 
     assert (result.code, verdict) == (2, None)
     assert words in result.err
+
+
+def test_a_growing_file_is_recognised_by_an_identifier_when_its_scores_are_coarse(gate):
+    frame = scored().assign(txn=lambda f: f.index * 7 + 3, old=lambda f: f["old"].round())
+
+    def look(rows, challenger):
+        table = frame[:rows][["txn", "y", "old", challenger]].assign(week=rows)
+        return gate(table, challenger=challenger)[1]["looks"]["number"]
+
+    assert [look(18_000, "new1"), look(19_000, "new2"), look(20_000, "new3")] == [1, 2, 3]
+
+
+def test_unrelated_files_over_the_same_days_share_no_looks(gate):
+    days = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(20_000) % 28, "D")
+    verdicts = [gate(scored(seed=n).assign(day=days), "--time", "day")[1] for n in range(2)]
+
+    assert [verdict["looks"]["number"] for verdict in verdicts] == [1, 1]
+
+
+def test_a_plan_made_after_earlier_looks_states_the_error_that_they_spent(gate):
+    gate(scored(), challenger="new1")
+    gate(scored(), challenger="new2")
+    _, verdict = gate(scored(), "--looks", "4")
+
+    assert verdict["looks"]["false_adoption"] == pytest.approx(2 * 0.025 + 2 * 0.025 / 4)
+    assert "another plan" in " ".join(verdict["reasons"])
+
+
+@pytest.mark.parametrize(
+    ("factor", "status", "decision"), [(-1, "fail", "INCONCLUSIVE"), (0, "warn", "ADOPT")]
+)
+def test_a_reversed_baseline_blocks_adoption_and_a_blank_one_warns(gate, factor, status, decision):
+    _, verdict = gate(scored().assign(old=lambda frame: factor * frame["old"]))
+
+    assert verdict["verdict"] == decision
+    assert [c["status"] for c in verdict["checks"] if c["name"] == "baseline"] == [status]
+
+
+def test_copied_rows_are_pointed_out(gate):
+    def names(frame):
+        return {check["name"] for check in gate(frame)[1]["checks"]}
+
+    assert "copies" in names(pd.concat([scored(4000)] * 5)) - names(scored())
+
+
+def test_a_failed_command_sets_an_earlier_verdict_aside(gate):
+    gate(scored(), "--out", "out")
+    result, _ = gate(scored(), "--out", "out", challenger="absent")
+
+    assert result.code == 2
+    left = {path.name for path in Path("out").iterdir()}
+    assert left == {"verdict.earlier.json", "report.earlier.html"}

@@ -25,7 +25,8 @@ def assert_no_row_leaked():
 
 def test_mlflow_holds_a_parent_with_the_files_and_a_child_for_every_fit(run, mlflow):
     arms = {"ce": QUICK_ARMS["ce"], "pauc@4%": QUICK_ARMS["pauc"]}
-    study = write_study(payments(), trials=2, arms=arms, segments=["channel"], exclude=["live"])
+    frame = payments().assign(card=lambda rows: rows["note"].str[:10])
+    study = write_study(frame, trials=2, arms=arms, segments=["channel"], exclude=["live"])
     _, verdict = run(study)
 
     parent = mlflow.client.get_run(verdict["mlflow_run_id"])
@@ -89,12 +90,14 @@ def test_the_resolved_study_replays_the_run(run):
 
 def test_editing_a_plugin_beside_the_study_refits_its_arm_alone(run):
     Path("project").mkdir()
-    plugin = Path("project/my_models.py")
-    plugin.write_text("from tests.learners import Product\n")
+    Path("project/my_models.py").write_text(
+        "from tests.learners import Product\nfrom my_cfg import N"
+    )
+    Path("project/my_cfg.py").write_text("N = 1")
     arms = {"ce": QUICK_ARMS["ce"], "mine": {"learner": "my_models:Product"}}
     study = write_study(payments(), "project/study.yaml", arms=arms)
     run(study)
-    plugin.write_text(plugin.read_text() + "TUNED = True\n")
+    Path("project/my_cfg.py").write_text("N = 2")
     result, _ = run(study)
 
     assert {line.split()[1] for line in result.err.splitlines() if "(reused)" in line} == {"ce"}
@@ -121,6 +124,8 @@ def test_the_model_folder_gives_the_scores_that_were_gated(run, bandgate, challe
     assert coverage(test["fraud"], scored["score"], "4%") == pytest.approx(shipped["value"])
     assert scored["alert"].sum() == shipped["volume"]["alerts"]
     assert scored["alert"].equals(scored["score"] >= shipped["threshold"])
+    assert bandgate("score", "deployed", "today.csv", "--out", "scores.csv").code == 0
+    assert bandgate("score", "deployed", "today.csv", "--out", "payments.parquet").code == 2
 
 
 def test_rejected_data_replaces_an_earlier_verdict_and_is_recorded(run, mlflow):

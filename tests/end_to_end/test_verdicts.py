@@ -1,5 +1,6 @@
 """Studies with a known answer, through the real flow."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,12 @@ from tests.tables import QUICK_ARMS, payments, write_study
 
 LINEAR = {"learner": "tests.learners:Linear"}
 PRODUCT = {"learner": "tests.learners:Product"}
+
+
+def shipped_model():
+    card = json.loads(Path("out/model/model.json").read_text())
+    files = [path.read_bytes() for path in Path("out/model/learner").glob("*.json")]
+    return card | {"verdict": None, "seal": None}, sorted(files)
 
 
 def statuses(verdict, name):
@@ -83,11 +90,11 @@ def test_test_labels_move_nothing_but_the_test_result(run):
     test.to_parquet("test.parquet")
     study = write_study(payments(), test="test.parquet", trials=2)
     _, before = run(study)
-    card = Path("out/model/model.json").read_text().replace(before["verdict"], "")
+    model = shipped_model()
     test.assign(fraud=test["fraud"].to_numpy()[::-1]).to_parquet("test.parquet")
     _, after = run(study)
 
-    assert Path("out/model/model.json").read_text().replace(after["verdict"], "") == card
+    assert shipped_model() == model
     assert after["arms"]["ce"]["value"] < before["arms"]["ce"]["value"] - 0.3
 
 
@@ -99,6 +106,7 @@ def test_a_daily_budget_of_cards_with_weights_amounts_segments_and_a_label_delay
         stands_for=rng.choice([1.0, 2.0], 24_000),
         eur=rng.uniform(10, 50, 24_000),
     )
+    frame["live"] = frame["live"].where(frame["at"] > "2025-04-01")
     frame["fraud"] = frame["fraud"].where(frame["at"] < "2025-06-08")
     study = write_study(
         frame,
@@ -136,3 +144,25 @@ def test_looks_are_counted_across_a_growing_table_until_the_plan_is_spent(run):
     assert look(table[:13_000]) == (2, "ADOPT")
     assert look(table) == (3, "INCONCLUSIVE")
     assert look(payments(seed=1)) == (1, "ADOPT")
+
+
+@pytest.mark.parametrize("shape", ["copied rows", "index by class"])
+def test_noise_that_a_model_could_memorise_is_not_adopted(run, shape):
+    frame = payments(8000, signal=False).assign(live=np.random.default_rng(1).random(8000))
+    if shape == "copied rows":
+        frame = pd.concat([frame, frame.assign(note="copy")], ignore_index=True)
+    else:
+        frame = pd.concat(part.reset_index(drop=True) for _, part in frame.groupby("fraud"))
+    _, verdict = run(write_study(frame, incumbent="live", arms={"trees": {"learner": "lightgbm"}}))
+
+    assert verdict["verdict"] != "ADOPT"
+    assert verdict["arms"]["trees"]["value"] < 0.15
+
+
+def test_dealing_the_same_rows_again_is_another_look(run):
+    keys = {"arms": {"linear": LINEAR, "rule": PRODUCT}, "gate": {"baselines": "linear"}}
+    _, first = run(write_study(payments(), **keys))
+    _, second = run(write_study(payments().assign(extra=np.arange(12_000) % 97), **keys))
+
+    assert first["positives"] != second["positives"]
+    assert (first["looks"]["number"], second["looks"]["number"]) == (1, 2)

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -108,14 +109,13 @@ def compare(
             "looks": looks,
         },
     }
-    request = validate(CompareRequest, flags, lambda _: "")
-    if out is None:
-        return announce(compare_file(request, home()), as_json=json)
-    outputs = Outputs(out)
-    outputs.require_usable(for_a_run=False)
-    verdict = compare_file(request, home())
+    outputs = Outputs(out) if out else None
+    with outputs.claimed(for_a_run=False) if outputs else nullcontext():
+        verdict = compare_file(validate(CompareRequest, flags, lambda _: ""), home())
+    if outputs is None:
+        return announce(verdict, as_json=json)
     outputs.write_verdict(verdict)
-    return announce(verdict, as_json=json, Report=out / REPORT)
+    return announce(verdict, as_json=json, Report=outputs.folder / REPORT)
 
 
 def pu_auc(
@@ -197,10 +197,12 @@ def score(
     from bandgate.steps.opening import find_modules_in
 
     find_modules_in(Path.cwd())
-    scored = score_file(
-        Model.load(model), file, out, keep=_names(keep), columns=_names(columns), read=_pairs(read)
-    )
-    print(f"Wrote {out}: {len(scored):,} rows, {scored['alert'].sum():,} alerts.")
+    loaded = Model.load(model)
+    flags = {"keep": _names(keep), "columns": _names(columns)}
+    alerts = score_file(loaded, file, out, read=_pairs(read), **flags)["alert"]
+    share = f" ({alerts.mean():.2%})" if len(alerts) else ""
+    budget = f", against a budget of {loaded.card.budget}" if loaded.card.budget else ""
+    print(f"Wrote {out}: {len(alerts):,} rows, {alerts.sum():,} alerts{share}{budget}.")
 
 
 def _names(lists: Sequence[str]) -> list[str]:

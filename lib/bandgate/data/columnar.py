@@ -1,5 +1,6 @@
 """Parquet files and folders, and Arrow files: formats that state their columns' types."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from bandgate.errors import BandgateError
 PARQUET_MAGIC = b"PAR1"
 
 _CELLS_AT_ONCE = 10_000_000
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 def folder_files(folder: Path) -> list[Path]:
@@ -88,7 +90,9 @@ def _plain_schema(request: Request, file: Path) -> pa.Schema:
 
 
 def _source(request: Request, dataset: ds.Dataset, declared: int) -> Source:
-    stored, rows = dataset.schema.names, dataset.count_rows()
+    # pandas stores a frame's unnamed index, which its user never sees as a column.
+    hidden = {n for n in dataset.schema.names if _PANDAS_INDEX.fullmatch(n)} - {*request.wanted}
+    stored, rows = [n for n in dataset.schema.names if n not in hidden], dataset.count_rows()
     limits.require_shape(request.path, rows, len(stored))
     names = request.names(stored)
     step = max(1, _CELLS_AT_ONCE // max(rows, 1))
@@ -99,4 +103,4 @@ def _source(request: Request, dataset: ds.Dataset, declared: int) -> Source:
             yield from drain(dataset.to_table(columns=some, use_threads=False).columns)
 
     notation = Notation.of(request.options.decimal)
-    return Source(names, arrays(), row_number, notation, frozenset(names[:declared]))
+    return Source(names, arrays(), row_number, notation, frozenset(names[: declared - len(hidden)]))

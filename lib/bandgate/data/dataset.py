@@ -1,6 +1,6 @@
 """From a study's files to encoded training, validation and test rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,8 +15,9 @@ from bandgate.data.names import name_key
 from bandgate.data.reading import Reading
 from bandgate.data.source import Request
 from bandgate.data.split import Split, take_rows
-from bandgate.data.splitting import split_rows
-from bandgate.data.table import Table, check_table, newest_time, read_roles
+from bandgate.data.splitting import Positions, split_rows
+from bandgate.data.table import Table, check_table, newest_time, read_roles, require_finite
+from bandgate.data.twins import twin_groups, twin_hashes
 from bandgate.rows import Rows
 from bandgate.study import Study
 
@@ -44,7 +45,7 @@ def load_tables(study: Study) -> tuple[Table, ...]:
         readings.append(read_roles(_test_request(study, readings[0].frame, features), study))
         readings[1].require_settled(features)
     newest = newest_time(readings, study)
-    data, *tests = (check_table(reading, study, newest, scores) for reading in readings)
+    data, *tests = (check_table(reading, study, newest, scores=()) for reading in readings)
     return (data, *map(_as_test_file, tests))
 
 
@@ -59,35 +60,60 @@ def build_dataset(study: Study, tables: Sequence[Table]) -> Dataset:
     features = feature_columns(study, data.reading)
     checks = [quality.check_gaps(tables, study.time)] if study.time else []
     checks.append(quality.check_finite(tables, features))
-    parts = [split_rows(data, study)]
+    by_row = not (study.time or study.group or study.entity)
+    twins = [twin_hashes(table, features) if by_row else None for table in tables]
+    parts = [split_rows(data, study, twins[0])]
     if study.test:
         parts.append({"test": np.arange(len(tables[1].frame))})
         checks += quality.check_test_file(data, tables[1], features, study.time)
+        checks += quality.check_shared_owners(data, tables[1], study)
     rows: dict[str, Rows] = {}
-    for table, part in zip(tables, parts, strict=True):
+    for table, part, hashes in zip(tables, parts, twins, strict=True):
         whole = table.rows()
+        if hashes is not None:
+            whole = replace(whole, groups=twin_groups(hashes, table))
         rows |= {name: take_rows(whole, positions) for name, positions in part.items()}
     checks.append(quality.check_splits(rows, study))
     encoding = Encoding.fit(data.frame[features], parts[0]["train"])
     if len(rows["train"]):
-        checks.append(quality.check_features(encoding))
+        checks.append(quality.check_features(encoding, data.frame))
     if failures(checks):
         encoding = Encoding((), {})
 
     splits = {}
     for table, part in zip(tables, parts, strict=True):
-        found = marks(table, study, ignore=_scores(study), scores=_scores(study))
-        positives = np.flatnonzero(table.labels)
-        scores = table.frame[study.incumbent].to_numpy(np.float64) if study.incumbent else None
-        for name, positions in part.items():
-            inside = np.searchsorted(positives, positions[rows[name].labels])
-            splits[name] = Split(
-                features=encoding.transform(table.frame, positions),
-                rows=rows[name],
-                incumbent=None if scores is None else scores[positions],
-                marks={kind: hashes[inside] for kind, hashes in found.items()},
-            )
+        # Another choice of features deals the same rows again, which is no fresh evidence.
+        dealt = by_row and not study.test
+        splits |= _encode(study, table, part, rows, encoding, dealt=dealt)
     return Dataset(splits, encoding, checks)
+
+
+def _encode(
+    study: Study,
+    table: Table,
+    part: Mapping[str, Positions],
+    rows: Mapping[str, Rows],
+    encoding: Encoding,
+    *,
+    dealt: bool,
+) -> dict[str, Split]:
+    """A table's splits. If they are `dealt`, each is also marked by all the table's positives."""
+    found = marks(table, study, ignore=_scores(study), scores=_scores(study))
+    whole = {f"table-{kind}": hashes for kind, hashes in found.items()} if dealt else {}
+    positives = np.flatnonzero(table.labels)
+    scores = table.frame[study.incumbent].to_numpy(np.float64) if study.incumbent else None
+    splits = {}
+    for name, positions in part.items():
+        if name != "train":  # the live model may be younger than the training rows
+            require_finite(table.reading, _scores(study), positions)
+        inside = np.searchsorted(positives, positions[rows[name].labels])
+        splits[name] = Split(
+            features=encoding.transform(table.frame, positions),
+            rows=rows[name],
+            incumbent=None if scores is None else scores[positions],
+            marks={kind: hashes[inside] for kind, hashes in found.items()} | whole,
+        )
+    return splits
 
 
 def _scores(study: Study) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bandgate.data.cells import NON_TEXT_GAPS, CellError, as_text, first, is_time, per_value
+from bandgate.data.hashing import text_hashes
 from bandgate.data.numbers import Notation, loose_keys, to_numbers
 from bandgate.data.source import row_number
 from bandgate.data.times import to_times
@@ -28,11 +29,15 @@ _ALL = slice(None)
 
 @dataclass(frozen=True, slots=True)
 class Feature:
-    """One column's rule: a number as it is, a time in days from `origin`, or text by `codes`."""
+    """One column's rule: a number as it is, a time in days from `origin`, or text by `codes`.
+
+    `codes` and `loose_codes` hold digests, so that a stored model lists no customer's identifier.
+    """
 
     name: str
     kind: Literal["number", "time", "text"]
-    codes: tuple[str, ...] = ()
+    codes: tuple[int, ...] = ()
+    loose_codes: tuple[int, ...] = ()
     origin: str | None = None
 
     def encode(self, column: pd.Series) -> pd.Series:
@@ -53,11 +58,8 @@ class Feature:
     def _look_up(self, values: pd.Series) -> pd.Series:
         """A value's own code, or else that of the only value that is the same but for its case or
         for how a number is written, since exports turn `007` into 7 and `1` into 1.0."""
-        known = pd.Series(self.codes, dtype="str")
-        keys = loose_keys(known).drop_duplicates(keep=False)
-        exact = values.map(pd.Series(known.index, index=known, dtype="float64"))
-        loose = loose_keys(values).map(pd.Series(keys.index, index=keys, dtype="float64"))
-        return exact.fillna(loose).astype("float64")
+        loose = _positions(loose_keys(values), self.loose_codes)
+        return _positions(values, self.codes).fillna(loose).astype("float64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +125,10 @@ class Encoding:
         try:
             content = json.loads(path.read_text(encoding="utf-8"))
             require_format(content.get("format"), ENCODING_FORMAT, path)
-            rules = (Feature(**{**f, "codes": tuple(f["codes"])}) for f in content["features"])
+            rules = (
+                Feature(**f | {key: tuple(f[key]) for key in ("codes", "loose_codes")})
+                for f in content["features"]
+            )
             return cls(tuple(rules), content["dropped"])
         except BandgateError:
             raise
@@ -151,7 +156,21 @@ def _fit(name: str, column: pd.Series) -> Feature | str:
     if common.empty:
         return f"no value occurs {MIN_CATEGORY_ROWS} times"
     commonest = common.sort_values(ascending=False, kind="stable").index[:MAX_CODES]
-    return Feature(name, "text", codes=tuple(commonest))
+    values = pd.Series(commonest, dtype="str")
+    exact, loose = (tuple(_digests(each).tolist()) for each in (values, loose_keys(values)))
+    return Feature(name, "text", exact, loose)
+
+
+def _digests(values: pd.Series) -> pd.Series:
+    """53 bits each, which every JSON reader keeps whole."""
+    hashes = text_hashes(values.fillna("")) >> np.uint64(11)
+    return pd.Series(hashes.astype(np.int64), index=values.index)
+
+
+def _positions(values: pd.Series, digests: tuple[int, ...]) -> pd.Series:
+    """Where each value's digest stands among `digests`, if it stands there just once."""
+    known = pd.Series(digests, dtype="int64").drop_duplicates(keep=False)
+    return _digests(values).map(pd.Series(known.index, index=known, dtype="float64"))
 
 
 def _times(column: pd.Series) -> pd.Series:

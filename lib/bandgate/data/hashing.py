@@ -1,6 +1,6 @@
 """Hashes of values and rows that hold across formats, orders, processes and releases.
 
-Splits and the record of earlier looks depend on them, so changing one moves users' rows.
+Splits, stored models and the record of earlier looks depend on them, so none may ever change.
 """
 
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ def salt(content: bytes) -> np.uint64:
 def identifier_hashes(identifiers: pd.Series) -> Hashes:
     """One hash for each row's identifier. `12.0` is `12`, as pandas writes it beside a gap."""
     codes, values = pd.factorize(identifiers.astype("str"), use_na_sentinel=False)
-    return _text_hashes(plain_identifiers(pd.Series(values)).fillna(""))[codes]
+    return text_hashes(plain_identifiers(pd.Series(values)).fillna(""))[codes]
 
 
 def plain_identifiers(values: pd.Series) -> pd.Series:
@@ -66,7 +66,7 @@ def value_hashes(column: pd.Series) -> Hashes:
     numbers = number_or_gap(values)
     hashes = _number_hashes(numbers)
     words = (numbers.isna() & ~values.isin(NON_TEXT_GAPS)).to_numpy()
-    hashes[words] = _text_hashes(values[words])
+    hashes[words] = text_hashes(values[words])
     return np.append(hashes, np.uint64(0))[codes]
 
 
@@ -88,7 +88,8 @@ def _number_hashes(numbers: pd.Series) -> Hashes:
     return hashes
 
 
-def _text_hashes(values: pd.Series) -> Hashes:
+def text_hashes(values: pd.Series) -> Hashes:
+    """One hash for each text, exactly as it is written."""
     hashes = np.empty(len(values), np.uint64)
     for start in range(0, len(values), _TEXTS_AT_ONCE):
         some = slice(start, start + _TEXTS_AT_ONCE)

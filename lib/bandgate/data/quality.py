@@ -8,8 +8,8 @@ import pandas as pd
 
 from bandgate.checks import Check, Status
 from bandgate.data.cells import first, is_text, is_time
-from bandgate.data.encoding import LARGEST, Encoding
-from bandgate.data.hashing import row_hashes
+from bandgate.data.encoding import LARGEST, MAX_CODES, Encoding
+from bandgate.data.hashing import identifier_hashes, row_hashes
 from bandgate.data.splitting import describe_split
 from bandgate.data.table import Table
 from bandgate.errors import listing
@@ -62,7 +62,7 @@ def check_finite(tables: Sequence[Table], features: Sequence[str]) -> Check:
     return Check("finite", Status.PASS, "No feature holds an infinite value.")
 
 
-def check_features(encoding: Encoding) -> Check:
+def check_features(encoding: Encoding, frame: pd.DataFrame) -> Check:
     """Say which columns tell the training rows apart, and why the others were dropped."""
     count, reasons = len(encoding.features), dict.fromkeys(encoding.dropped.values())
     dropped = "".join(
@@ -74,7 +74,7 @@ def check_features(encoding: Encoding) -> Check:
         message = f"No column can be a feature.{dropped} Add columns, or shorten `exclude`."
         return Check("features", Status.FAIL, message, observed=0, required=1)
     message = f"{count:,} feature(s), {len(encoding.text_columns):,} of them text.{dropped}"
-    if quantities := [f.name for f in encoding.features if _all_decimals(f.codes)]:
+    if quantities := [name for name in encoding.text_columns if _all_decimals(frame[name])]:
         message += (
             f" {listing(quantities)} hold(s) decimals as text, which count as categories. "
             "If they are quantities, store them as numbers."
@@ -83,7 +83,8 @@ def check_features(encoding: Encoding) -> Check:
     return Check("features", status, message, observed=count)
 
 
-def _all_decimals(codes: Sequence[str]) -> bool:
+def _all_decimals(column: pd.Series) -> bool:
+    codes = column.dropna().head(MAX_CODES).astype("str")
     numbers = all(re.fullmatch(r"-?\d+(\.\d+)?", code) for code in codes)
     return numbers and any("." in code for code in codes)
 
@@ -127,3 +128,17 @@ def check_test_file(
             f"{data.path.name}, so the models learn from their future. Test on later rows."
         )
         yield Check("test-order", Status.WARN, message, observed=early, required=0)
+
+
+def check_shared_owners(data: Table, test: Table, study: Study) -> Iterator[Check]:
+    """Without times, nothing shows that a group's test rows came after its training rows."""
+    if study.time or not (owner := study.group or study.entity):
+        return
+    known, tested = (identifier_hashes(table.frame[owner]) for table in (data, test))
+    if shared := int(pd.Series(tested).isin(known).sum()):
+        message = (
+            f"{shared:,} of the {len(tested):,} rows of {test.path.name} share their {owner!r} "
+            f"with rows of {data.path.name}, which rewards a model for recognising them. Unless "
+            "they are later rows, remove them from one file."
+        )
+        yield Check("test-groups", Status.WARN, message, observed=shared, required=0)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from bandgate.data.hashing import Hashes, identifier_hashes, numbered, row_hashes
+from bandgate.data.hashing import Hashes, identifier_hashes
 from bandgate.data.table import Table
 from bandgate.study import Study
 
@@ -18,8 +18,11 @@ _DAY_CUT_TOLERANCE = 0.25
 """How far, relative to its size, a split may grow or shrink to start at midnight."""
 
 
-def split_rows(table: Table, study: Study) -> dict[str, Positions]:
-    """The positions of each split's rows. With a `test:` file, no test rows are split off."""
+def split_rows(table: Table, study: Study, twins: Hashes | None) -> dict[str, Positions]:
+    """The positions of each split's rows. With a `test:` file, no test rows are split off.
+
+    `twins` splits the rows of a study that has no time, group or entity.
+    """
     sizes = {"test": study.split.test, "validation": study.split.validation}
     if study.test:
         del sizes["test"]
@@ -27,7 +30,10 @@ def split_rows(table: Table, study: Study) -> dict[str, Positions]:
         held_out = _by_time(table.frame[study.time].to_numpy(), list(sizes.values()))
     else:
         shares = np.cumsum([size for size in sizes.values() if isinstance(size, float)])
-        draws = _hashes(table, study) / 2.0**64
+        together = study.group or study.entity
+        hashes = identifier_hashes(table.frame[together]) if together else twins
+        assert hashes is not None
+        draws = hashes / 2.0**64
         held_out = [draws < share for share in shares]
     splits, taken = {}, np.zeros(len(table.frame), bool)
     for name, so_far in zip(sizes, held_out, strict=True):
@@ -40,18 +46,6 @@ def describe_split(study: Study) -> str:
     """How the rows are split, as in "by time"."""
     together = study.group or study.entity
     return "by time" if study.time else f"by {together!r}" if together else "by a hash of each row"
-
-
-def _hashes(table: Table, study: Study) -> Hashes:
-    if together := study.group or study.entity:
-        return identifier_hashes(table.frame[together])
-    names = [name for name in table.frame if name not in (study.label, study.incumbent)]
-    hashes = row_hashes(table.frame, names)
-    # Repeats are numbered within each class, so that neither the rows' order nor a corrected
-    # label decides where a row goes.
-    for members in (table.labels, ~table.labels):
-        hashes[members] = numbered(hashes[members])
-    return hashes
 
 
 def _by_time(times: Times, sizes: list[Size]) -> list[NDArray[np.bool_]]:

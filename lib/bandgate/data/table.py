@@ -17,12 +17,11 @@ from bandgate.data.reading import Reading, read
 from bandgate.data.source import Request
 from bandgate.data.times import to_times
 from bandgate.errors import BandgateError
-from bandgate.rows import Rows, Segmentation
+from bandgate.rows import BLANK_SEGMENT, MAX_SEGMENTS, Rows, Segmentation
 from bandgate.study import Layout
 from bandgate.study.quantities import format_duration
 
-BLANK_SEGMENT = "(blank)"
-MAX_SEGMENTS = 1_000
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +135,7 @@ def check_table(
     frame = reading.frame
     if frame.empty:
         return Table(reading, layout, np.zeros(0, bool), checks, unlabelled=False)
-    _require_finite(reading, scores)
+    require_finite(reading, scores)
     checks += _role_checks(frame, layout, reading.locate)
     sound = not failures(checks)
     if not labelled:
@@ -171,13 +170,17 @@ def _mature(reading: Reading, layout: Layout, newest: pd.Timestamp) -> tuple[Rea
     return replace(reading, frame=frame, locate=lambda row: locate(int(kept[row]))), check
 
 
-def _require_finite(reading: Reading, scores: Sequence[str]) -> None:
+def require_finite(
+    reading: Reading, scores: Sequence[str], rows: NDArray[np.intp] | slice = _ALL
+) -> None:
+    """Refuse a score column that is blank or infinite in one of these rows."""
     for name in scores:
-        bad = ~np.isfinite(reading.frame[name].to_numpy())
+        bad = np.zeros(len(reading.frame), bool)
+        bad[rows] = ~np.isfinite(reading.frame[name].to_numpy()[rows])
         if bad.any():
             raise BandgateError(
                 f"{reading.path}, {reading.locate(first(bad))}: the score {name!r} is blank or not "
-                f"finite, in {bad.sum():,} row(s) in all. Give every row a finite score."
+                f"finite, in {bad.sum():,} row(s) in all. Give each judged row a finite score."
             )
 
 

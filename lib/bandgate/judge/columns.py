@@ -9,10 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bandgate.errors import BandgateError
 from bandgate.metrics import finite_numbers, row_weights
-from bandgate.rows import Rows, Segmentation
-
-BLANK_SEGMENT = "(blank)"
-MAX_SEGMENTS = 1_000
+from bandgate.rows import BLANK_SEGMENT, MAX_SEGMENTS, Rows, Segmentation
 
 
 def rows_from_arrays(

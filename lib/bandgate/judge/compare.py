@@ -103,6 +103,7 @@ def judge_scores(
     thresholds: Thresholds | None = None,
     checks: Sequence[Check] = (),
     look: int = 1,
+    spent: float | None = None,
     seed: int = 0,
 ) -> Verdict:
     """Check that the rows are enough, then judge. A failure among `checks` rejects the data."""
@@ -122,6 +123,7 @@ def judge_scores(
         thresholds=thresholds,
         checks=checks,
         look=look,
+        spent=spent,
         seed=seed,
     )
 

@@ -1,7 +1,8 @@
 """Which cases rise and fall together, and so must be resampled together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -9,14 +10,18 @@ import numpy as np
 from bandgate.judge.cases import Cases, distinct, period_starts
 from bandgate.judge.credits import Target
 from bandgate.metrics import Indices, effective_count
+from bandgate.rows import Rows
+
+FEWEST_DAYS = 5
+"""Beside groups, fewer days than this cannot show how days differ, and are not resampled."""
 
 
 @dataclass(frozen=True, slots=True)
 class Dependence:
     """The ways to cluster the cases. None stands for every case on its own.
 
-    Usually there is one: by group, else by day, else none. Entities that recur across those
-    clusters tie them together, and add two more: by entity, and by entity within cluster.
+    Usually there is one. Where several cross, such as customers who recur over days, the last
+    entry is the cells that they share.
     """
 
     unit: str
@@ -26,30 +31,25 @@ class Dependence:
     def of(cls, cases: Cases) -> Self:
         """Read the dependence from the rows' groups, times and entities."""
         rows = cases.rows
-        if rows.groups is not None:
-            unit, codes = "group", distinct(cases.inherit(rows.groups))[1]
-        elif rows.times is not None:
-            unit, codes = "day", distinct(cases.inherit(period_starts(rows.times, "day")))[1]
-        else:
+        if rows.groups is None and rows.times is None:
             return cls("row" if rows.entities is None else "entity", (None,))
-        if rows.entities is None:
-            return cls(unit, (codes,))
-        entities, entity = distinct(cases.inherit(rows.entities))
-        cells, cell = distinct(codes * len(entities) + entity)
-        if len(cells) == len(entities):
-            return cls(unit, (codes,))
-        return cls(f"{unit} and entity", (codes, entity, cell if len(cells) < len(cases) else None))
+        found = clusterings(rows, cases.inherit)
+        unit, crossed = " and ".join(found), tuple(found.values())
+        if len(crossed) == 1:
+            return cls(unit, crossed)
+        cells = reduce(lambda so_far, codes: distinct(so_far * len(cases) + codes)[1], crossed)
+        return cls(unit, (*crossed, cells if cells.max() + 1 < len(cases) else None))
 
     def variance(self, by_clustering: Sequence[float]) -> float:
         """One variance from each clustering's.
 
-        Two crossed clusterings add up, less what they share (Cameron, Gelbach and Miller, 2011).
-        Noise may not take the result below either.
+        Crossed clusterings add up, less what they share (Cameron, Gelbach and Miller, 2011). Noise
+        may not take the result below any one of them.
         """
         if len(by_clustering) == 1:
             return by_clustering[0]
-        first, second, shared = by_clustering
-        return max(first, second, first + second - shared)
+        *crossed, shared = by_clustering
+        return max(*crossed, sum(crossed) - (len(crossed) - 1) * shared)
 
     def effective_units(self, target: Target) -> float:
         """How many equal, independent clusters the target's positives amount to, at most."""
@@ -58,3 +58,27 @@ class Dependence:
         clusters = (target.cases if c is None else c[target.cases] for c in self.clusterings)
         totals = (np.bincount(distinct(codes)[1], target.credit) for codes in clusters)
         return min(target.resolution, *(effective_count(each.astype(float)) for each in totals))
+
+
+def clusterings(rows: Rows, of_cases: Callable[[Indices], Indices]) -> dict[str, Indices]:
+    """Codes by group, day and entity, without any that lies within another.
+
+    `of_cases` turns a column of the rows into a column of whatever is being clustered.
+    """
+    days = None if rows.times is None else period_starts(rows.times, "day")
+    found: dict[str, Indices] = {}
+    for name, column in {"group": rows.groups, "day": days, "entity": rows.entities}.items():
+        if column is None:
+            continue
+        values, codes = distinct(of_cases(column))
+        too_few = name == "day" and rows.groups is not None and len(values) < FEWEST_DAYS
+        if not too_few and not any(_nested(codes, outer) for outer in found.values()):
+            found = {key: inner for key, inner in found.items() if not _nested(inner, codes)}
+            found[name] = codes
+    return found
+
+
+def _nested(inner: Indices, outer: Indices) -> bool:
+    home = np.empty(int(inner.max()) + 1, outer.dtype)
+    home[inner] = outer
+    return bool((home[inner] == outer).all())

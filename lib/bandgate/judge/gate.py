@@ -7,12 +7,13 @@ from bandgate.budget import Budget
 from bandgate.checks import Check, Status, failures
 from bandgate.errors import BandgateError, suggest
 from bandgate.judge import reasons, summary
+from bandgate.judge.baselines import baseline_checks
 from bandgate.judge.evidence import Measurements
 from bandgate.judge.field import Field
 from bandgate.judge.hearing import Hearing
 from bandgate.judge.results import Contrast, Decision, Looks, Scores, Shipped, Thresholds, Verdict
 from bandgate.judge.reweighting import Reweighting
-from bandgate.judge.rule import Question, alpha_per_look
+from bandgate.judge.rule import Question, alpha_per_look, one_sided
 from bandgate.study import Gate
 
 
@@ -29,13 +30,15 @@ def decide(
     checks: Sequence[Check] = (),
     contrasts: Sequence[tuple[str, str]] = (),
     look: int = 1,
+    spent: float | None = None,
     seed: int = 0,
 ) -> Verdict:
     """Judge the challenger against every baseline, on rows that no choice has seen.
 
     F1 and its family need every seed's `thresholds`, fixed on other rows. Others ignore them.
     `reweighting` is for rows whose weights are estimates, and widens every interval.
-    `look` is this verdict's number on these rows. `contrasts` are pairs (arm, against) whose
+    `look` is this verdict's number on these rows, and `spent` the sum of the earlier looks' alphas
+    if they may differ from this one's. `contrasts` are pairs (arm, against) whose
     intervals are reported but decide nothing. A failed check, a failed seed in a gated arm or a
     look beyond those planned gives INCONCLUSIVE, whatever the intervals say.
     """
@@ -48,6 +51,8 @@ def decide(
     verdict = summary.blank(budget, gate, checks)
     verdict = summary.with_arms(verdict, field, baselines, challenger)
     verdict = summary.with_shipped(verdict, field, shipped)
+    found = (*verdict.checks, *baseline_checks(verdict, test, baselines))
+    verdict = verdict.model_copy(update={"checks": found})
 
     measured = None
     if all(verdict.arms[arm].value is not None for arm in gated):
@@ -59,7 +64,7 @@ def decide(
 
     apart = partial(field.measure, reweighting=reweighting, seed=seed, guardrails=False)
     asides = tuple(_contrast(verdict, pair, measured, apart) for pair in contrasts)
-    verdict = verdict.model_copy(update={"looks": _looks(gate, look), "contrasts": asides})
+    verdict = verdict.model_copy(update={"looks": _looks(gate, look, spent), "contrasts": asides})
     return _overrule(verdict, gated, budget)
 
 
@@ -95,11 +100,13 @@ def _missing(kind: str) -> Check:
     return Check(f"{kind}s", Status.FAIL, f"No test row is {kind}. Test on more rows.")
 
 
-def _looks(gate: Gate, look: int) -> Looks:
+def _looks(gate: Gate, look: int, spent: float | None) -> Looks:
     """Each look, taken or planned, adds its alpha to the bound on a false ADOPT."""
     if look < 1:
         raise BandgateError(f"look: it is {look}, but looks are counted from 1.")
-    bound = min(1.0, alpha_per_look(gate) * (gate.looks or look))
+    alpha, last = alpha_per_look(gate), gate.looks or look
+    earlier = alpha * min(look - 1, last) if spent is None else spent
+    bound = min(1.0, earlier + alpha * max(last - look + 1, 0))
     return Looks(number=look, planned=gate.looks, false_adoption=round(bound, 12))
 
 
@@ -130,7 +137,7 @@ def _overrule(verdict: Verdict, gated: Sequence[str], budget: Budget | None) -> 
     ]
     notes = [
         reasons.fixed_models(verdict.fixed_models),
-        reasons.repeated_looks(verdict.looks),
+        reasons.repeated_looks(verdict.looks, one_sided(verdict.rule.confidence)),
         reasons.idle_budget(verdict.metric) if budget and not verdict.budget else None,
     ]
     told = tuple(filter(None, [*voiding, *verdict.reasons, *notes]))

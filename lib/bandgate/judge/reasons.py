@@ -134,13 +134,19 @@ def looks_spent(looks: Looks) -> str | None:
     )
 
 
-def repeated_looks(looks: Looks) -> str | None:
+def repeated_looks(looks: Looks, nominal: float) -> str | None:
     """What other verdicts on the same test rows do to this one."""
     if looks.planned is None and looks.number > 1:
         return (
             f"This is look {looks.number:,} at these test rows, so the chance of a false adoption "
             f"in any of them may be as high as {100 * looks.false_adoption:.3g}%. Set gate.looks "
             "to plan for repeats."
+        )
+    if looks.planned and looks.false_adoption > round(nominal, 12):
+        return (
+            "Earlier looks at these test rows were taken under another plan, so the chance of a "
+            f"false adoption in any of them may be as high as {100 * looks.false_adoption:.3g}%. "
+            "Only fresh rows restore the stated confidence."
         )
     if looks.planned and looks.planned > 1 and looks.number <= looks.planned:
         return (

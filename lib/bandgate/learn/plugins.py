@@ -1,11 +1,13 @@
 """Finding code by `module:attribute`, and checking settings against its signature."""
 
+import ast
 import importlib
+import importlib.util
 import inspect
 import re
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -49,21 +51,31 @@ def _import(path: str) -> tuple[ModuleType, list[str]]:
 
 
 def source_files(path: str) -> list[Path]:
-    """The named module's file, and those of the uninstalled modules that it draws names from."""
+    """The named module's file, and those of the uninstalled modules that it imports."""
     root, _ = _import(path)
     seen, waiting = {root}, [root]
     while waiting:
-        for value in list(vars(waiting.pop()).values()):
-            module = value if inspect.ismodule(value) else _home(value)
+        for name in _imported_names(waiting.pop()):
+            module = sys.modules.get(name)
             if module is not None and module not in seen and _is_local(module):
                 seen.add(module)
                 waiting.append(module)
     return sorted({Path(file) for module in seen if (file := vars(module).get("__file__"))})
 
 
-def _home(value: object) -> ModuleType | None:
-    name = getattr(value, "__module__", None)
-    return sys.modules.get(name) if isinstance(name, str) else None
+def _imported_names(module: ModuleType) -> Iterator[str]:
+    """From its source, since a constant that it imports does not say where it came from."""
+    try:
+        tree = ast.parse(Path(module.__file__ or "").read_bytes())
+    except (OSError, SyntaxError, ValueError):  # a compiled module
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (module.__package__ or not node.level):
+            relative = "." * node.level + (node.module or "")
+            base = importlib.util.resolve_name(relative, module.__package__)
+            yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
 def _is_local(module: ModuleType) -> bool:

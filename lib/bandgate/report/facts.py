@@ -8,13 +8,11 @@ from collections.abc import Iterable
 
 from bandgate.checks import Status, failures
 from bandgate.judge.results import BASELINE, SegmentResult, Verdict
-from bandgate.judge.wording import metric_title, segment_name
+from bandgate.judge.wording import interval, margin, metric_title, segment_name
 from bandgate.report.formats import (
     count,
     counted,
-    interval,
     level,
-    margin,
     percent,
     points,
 )
@@ -148,7 +146,7 @@ def threshold(verdict: Verdict) -> str:
         size = f"{volume.ratio:.2f} times the budget"
     text += f" On test: {counted(volume.alerts, 'alert')}, {size}"
     if volume.per_day is not None:
-        text += f"; {count(volume.per_day)} a day, peak {count(volume.peak_day)}"
+        text += f"; {count(volume.per_day)} a day on days with rows, peak {count(volume.peak_day)}"
     if volume.coverage is not None:
         text += f"; {'coverage' if verdict.budget else 'recall'} {percent(volume.coverage)}"
     return f"{text}."

@@ -1,7 +1,7 @@
 """What a reader sees first. The terminal and the page lay out these same words."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bandgate.checks import Check, Status
 from bandgate.judge.results import ArmResult, Decision, ShippedResult, Verdict
@@ -86,7 +86,7 @@ def first_screen(verdict: Verdict) -> FirstScreen:
         arms=_arm_rows(verdict, columns) if columns else (),
         results=_facts(verdict, _RESULTS),
         terms=_facts(verdict, _TERMS),
-        findings=tuple(_finding(check, verdict) for check in findings),
+        findings=tuple(dict.fromkeys(_finding(check, verdict) for check in findings)),
         passed=tuple(
             dict.fromkeys(each.name for each in verdict.checks if each.name not in troubled)
         ),
@@ -142,4 +142,4 @@ def _facts(verdict: Verdict, writers: Mapping[str, Callable[[Verdict], str]]) ->
 
 def _finding(check: Check, verdict: Verdict) -> Check:
     said = any(check.message in reason for reason in verdict.reasons)
-    return replace(check, message="See the reasons above.") if said else check
+    return Check(check.name, check.status, "See the reasons above.") if said else check

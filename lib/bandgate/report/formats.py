@@ -37,20 +37,9 @@ def points(lift: float | None) -> str:
     return signed_points(lift).removesuffix(" points")
 
 
-def margin(size: float) -> str:
-    """A margin of the rule, exactly as it was set: `1 point`, `0.25 points`."""
-    shown = f"{100 * size:g}"
-    return f"{shown} point" if shown == "1" else f"{shown} points"
-
-
 def bounds(estimate: Estimate) -> str:
     """An estimate's interval in points: `[+2.9, +7.1]`."""
     return f"[{points(estimate.low)}, {points(estimate.high)}]"
-
-
-def interval(estimate: Estimate) -> str:
-    """An estimate with its interval: `+5.0 points [+2.9, +7.1]`."""
-    return f"{points(estimate.value)} points {bounds(estimate)}"
 
 
 def count(number: float | None) -> str:

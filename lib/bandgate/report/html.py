@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from pydantic import JsonValue
 
+from bandgate.judge import wording
 from bandgate.judge.results import Verdict
 from bandgate.report import charts, facts, formats, pu_auc, strips, training
 from bandgate.report.first_screen import first_screen, gravest_first, role
@@ -44,9 +45,9 @@ def _environment() -> Environment:
     environment.filters.update(
         percent=formats.percent,
         points=formats.points,
-        margin=formats.margin,
+        margin=wording.margin,
         bounds=formats.bounds,
-        interval=formats.interval,
+        interval=wording.interval,
         count=formats.count,
         counted=formats.counted,
         words=formats.words,

@@ -11,6 +11,7 @@ from bandgate.judge import selection
 from bandgate.judge.gate import decide
 from bandgate.judge.pu import assess
 from bandgate.judge.results import Scores, Verdict
+from bandgate.judge.rule import alpha_per_look
 from bandgate.learn.fractional.calibration import Calibration
 from bandgate.learn.record import FitFailed
 from bandgate.ledger import question, record_look
@@ -34,6 +35,8 @@ def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Ch
     test, marks = _scores(fits, "test", _test_scores), dataset.split("test").marks
     choices = (challenger, shipped.index, thresholds, study.seed)
     asked = question(test.rows, test.arms, study.budget, study.gate, *choices)
+    alpha = alpha_per_look(study.gate)
+    look = record_look(dataset.store.home, asked, marks, planned=study.gate.looks, alpha=alpha)
     return decide(
         test,
         budget=study.budget,
@@ -49,7 +52,8 @@ def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Ch
             *_calibration_checks(seeds, shipped.index),
         ],
         contrasts=[pair for pair in _CONTRASTS if set(pair) <= seeds.keys()],
-        look=record_look(dataset.store.home, asked, marks, study.gate.looks),
+        look=look.number,
+        spent=look.spent,
         seed=study.seed,
     )
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from bandgate.checks import Check, failures
-from bandgate.data.dataset import build_dataset, load_tables
+from bandgate.data.dataset import Dataset, build_dataset, load_tables
 from bandgate.data.features import encode, read_features
 from bandgate.data.reading import digest
 from bandgate.data.table import Table
+from bandgate.errors import BandgateError
 from bandgate.judge.planning import power_check
 from bandgate.judge.pool import pool_checks
 from bandgate.learn.pu.assumptions import assumptions
@@ -61,6 +62,7 @@ def validate(
     def build(out: Path) -> None:
         tables = load_tables(study)
         write_checks(out, [check for table in tables for check in inspect(study, table)])
+        _require_unchanged(study, sources)
 
     expect = sources.suite or study.model_dump(mode="json")["expect"]
     inputs = _table_inputs(study, sources) | {"expect": expect, "inspector": inspector_version}
@@ -76,14 +78,9 @@ def prepare(study: Study, sources: Sources, store: Store) -> StoredDataset:
     def build(out: Path) -> None:
         dataset = build_dataset(study, load_tables(study))
         write_checks(out, dataset.checks)
-        if failures(dataset.checks):
-            return
-        dataset.encoding.save(out / ENCODING)
-        for name, split in dataset.splits.items():
-            split.save(out / name)
-        if study.target:
-            reading = read_features(study.target, dataset.encoding, study.read, study.columns)
-            np.save(out / TARGET, encode(reading, dataset.encoding))
+        if not failures(dataset.checks):
+            _save(study, dataset, out)
+        _require_unchanged(study, sources)
 
     inputs = _table_inputs(study, sources) | {"target": sources.target}
     return StoredDataset(store, store.ensure("prepare", inputs, build))
@@ -102,6 +99,24 @@ def check_evidence(study: Study, dataset: StoredDataset) -> list[Check]:
         *power_check(dataset.split("test").rows, study.budget, study.gate),
         *assumptions(unlabeled=study.unlabeled, target=study.target is not None),
     ]
+
+
+def _save(study: Study, dataset: Dataset, out: Path) -> None:
+    dataset.encoding.save(out / ENCODING)
+    for name, split in dataset.splits.items():
+        split.save(out / name)
+    if study.target:
+        reading = read_features(study.target, dataset.encoding, study.read, study.columns)
+        np.save(out / TARGET, encode(reading, dataset.encoding))
+
+
+def _require_unchanged(study: Study, sources: Sources) -> None:
+    """Otherwise new, unvalidated rows would be stored under the old file's hash."""
+    if identify(study) != sources:
+        raise BandgateError(
+            f"A file of the study {study.name!r} changed while it was being read. Run it again "
+            "once the export has finished."
+        )
 
 
 def _table_inputs(study: Study, sources: Sources) -> dict[str, object]:

@@ -12,10 +12,17 @@ from bandgate.study.document import Location, read_document, write_document
 from bandgate.study.schema import STUDY_FORMAT, Study
 from bandgate.study.section import Section, UnknownKeyError
 
-RESOLVED_HEADER = "# Written by bandgate: the study as it ran, with every default resolved.\n"
+RESOLVED_HEADER = (
+    "# Written by bandgate: the study as it ran. Edit a copy, since a run replaces it.\n"
+)
 
 _FIRST_KEYS = ("format", "name", "data", "label", "budget")
 _PROBLEMS_SHOWN = 10
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".arrow", ".gz")
+_WHAT_A_STUDY_IS = (
+    "A study is a list of `key: value` lines, with at least name, data, label and budget. "
+    "`bandgate init DIR` writes an example."
+)
 
 SectionT = TypeVar("SectionT", bound=Section)
 
@@ -23,12 +30,13 @@ SectionT = TypeVar("SectionT", bound=Section)
 def load_study(path: Path) -> Study:
     """Read a study, or the `study.yaml` in a folder. Its paths are relative to the file."""
     path = study_file(path)
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        raise BandgateError(
+            f"{path}: this is a table. Give a study that names it. {_WHAT_A_STUDY_IS}"
+        )
     document = read_document(path)
     if not isinstance(content := document.content, dict):
-        raise BandgateError(
-            f"{path}: a study is a list of `key: value` lines, with at least name, data, label "
-            "and budget. `bandgate init DIR` writes an example."
-        )
+        raise BandgateError(f"{path}: this is no study. {_WHAT_A_STUDY_IS}")
     written = str(content.get("format") or STUDY_FORMAT)
     require_format(int(written) if written.isdecimal() else written, STUDY_FORMAT, path)
     for key in ("data", "test", "target", "expect"):
@@ -87,4 +95,6 @@ def _describe(problem: ErrorDetails, where: Callable[[Location], str]) -> str:
     else:
         expected = problem["msg"].replace("Input should", "It should").replace("tuple", "list")
         message = f"found {problem['input']!r:.60}. {expected.split(', unable')[0]}."
+        if problem["type"] == "less_than":
+            message += " It is a share: write 5% as 0.05, or with its % sign."
     return ": ".join(filter(None, [where(location), key, message]))

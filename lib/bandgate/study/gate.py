@@ -35,7 +35,7 @@ class Gate(Section):
     baselines: Names = ()
     metric: Annotated[str, BeforeValidator(metric_name)] = COVERAGE
     min_lift: Annotated[Share, Field(ge=0, lt=1)] = DEFAULT_MIN_LIFT
-    max_drop: Annotated[Share, Field(ge=0, lt=1)] = DEFAULT_MAX_DROP
+    max_drop: Annotated[Share, Field(gt=0, lt=1)] = DEFAULT_MAX_DROP
     confidence: Annotated[Share, Field(ge=0.5, lt=1)] = DEFAULT_CONFIDENCE
     looks: Annotated[int, Field(ge=1, le=10_000)] | None = None
 

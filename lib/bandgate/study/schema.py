@@ -186,6 +186,11 @@ class Study(Layout):
             self.require_time("A split by duration")
         if sum(size for size in sizes if isinstance(size, float)) >= 1:
             raise ValueError("`split` leaves no training rows. Make its shares add up to below 1.")
+        if self.entity and self.target:
+            raise ValueError(
+                "`target` weighs rows, so the budget cannot count `entity`. Name that column as "
+                "`group`, or give one row for each entity."
+            )
         if self.prior and not self.unlabeled:
             raise ValueError("`prior` needs `negatives: unlabeled`. Set that, or remove `prior`.")
         if self.unlabeled and self.gate.utility:

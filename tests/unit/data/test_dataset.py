@@ -67,9 +67,10 @@ def test_csv_and_parquet_give_the_same_dataset(build, payments, keys):
         (lambda old: old.assign(fraud=old.fraud.map({1: "bad", 0: "ok"})), {"positive": "bad"}),
         (lambda old: old.assign(fraud=old.fraud.to_numpy()[::-1]), {}),
         (lambda old: old.assign(visits=old.visits.astype("float64"), new=None), {}),
-        (lambda old: old, {"exclude": ["eur"], "segments": ["visits", "abroad"], "seed": 7}),
+        (lambda old: old.assign(late=old.index), {"exclude": ["late"]}),
+        (lambda old: old, {"segments": ["visits", "abroad"], "seed": 7}),
     ],
-    ids=["row order", "columns", "label's spelling", "corrected labels", "types", "settings"],
+    ids=["order", "columns", "label's spelling", "new labels", "types", "excluded", "settings"],
 )
 def test_the_row_hash_ignores(build, payments, change, keys):
     assert members(build(change(payments), "data.csv", **keys)) == members(build(payments))

@@ -157,7 +157,9 @@ def test_each_kind_of_mark_survives_its_own_changes(load, payments, change):
     apply, surviving = CHANGES[change]
     old, new = found(payments, "old.parquet"), found(apply(payments), "new.csv")
     overlaps = {kind: np.isin(old[kind], new[kind]).mean() for kind in old}
-    assert overlaps == {kind: float(kind in surviving) for kind in old}
+    by_column = [overlaps.pop(kind) for kind in old if kind.startswith("column-")]
+    assert overlaps == {kind: float(kind in surviving) for kind in overlaps}
+    assert max(by_column) == 1 if surviving else min(by_column) == 0
     assert {len(set(hashes)) for hashes in new.values()} == {apply(payments).fraud.sum()}
 
 

@@ -53,7 +53,7 @@ def test_thin_segments_are_named_with_the_positives_they_need():
 
 
 def test_no_segment_can_show_that_it_lost_nothing_at_all():
-    assert positives_for_segment(Gate(max_drop=0)) is None
+    assert positives_for_segment(Gate(max_drop=1e-12)) is None
 
 
 @pytest.mark.parametrize("lift", [0.03, -0.01])

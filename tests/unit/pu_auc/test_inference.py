@@ -172,7 +172,7 @@ def test_any_finite_scores_give_an_ordered_interval_and_strict_json(positives, u
         ({"positive_scores": [[0.1, 0.9]]}, r"shape is \(1, 2\)"),
         ({"positive_scores": [[1], [1, 2]]}, "lengths differ"),
         *(
-            ({"prior": prior}, r"not a share in \[0, 1\)")
+            ({"prior": prior}, r"not a prior in \[0, 1\)")
             for prior in (1, -0.1, np.nan, True, "lots", (0, 1), (), (0.1, 0.2, 0.3), {})
         ),
         ({"prior": (0.3, 0.1)}, "runs backwards"),

@@ -5,6 +5,7 @@ import unicodedata
 import pytest
 
 from bandgate.checks import Check, Status
+from bandgate.judge import wording
 from bandgate.judge.results import Verdict
 from bandgate.report import formats
 from bandgate.report.text import check_lines, summary
@@ -162,7 +163,7 @@ def test_the_terminal_s_settings_change_nothing(monkeypatch):
         (formats.level(1 - 0.05 / 12), "99.58%"),
         (formats.level(0.025), "2.5%"),
         (formats.level(1 - 5e-6), "99.9995%"),
-        (formats.margin(0.0025), "0.25 points"),
+        (wording.margin(0.0025), "0.25 points"),
         (formats.count(1234.4), "1,234"),
         (formats.counted(1.0, "seed"), "1 seed"),
         (formats.counted(2.5, "seed"), "2.5 seeds"),

@@ -7,12 +7,16 @@ from bandgate import BandgateError
 from bandgate.ledger import record_look
 
 
+def look(home, asked, marks, planned):
+    return record_look(home, asked, marks, planned=planned, alpha=0.025 / (planned or 1)).number
+
+
 def positives(start, stop, kind="content"):
     return {kind: np.arange(start, stop, dtype=np.uint64)}
 
 
 def test_a_replay_keeps_its_number(tmp_path):
-    numbers = [record_look(tmp_path, asked, positives(0, 100), None) for asked in "abac"]
+    numbers = [look(tmp_path, asked, positives(0, 100), None) for asked in "abac"]
 
     assert numbers == [1, 2, 1, 3]
 
@@ -30,35 +34,43 @@ def test_a_replay_keeps_its_number(tmp_path):
     ],
 )
 def test_a_look_counts_while_it_holds_half_of_todays_positives(tmp_path, later, number):
-    record_look(tmp_path, "first", positives(0, 100), None)
+    look(tmp_path, "first", positives(0, 100), None)
 
-    assert record_look(tmp_path, "later", later, None) == number
+    assert look(tmp_path, "later", later, None) == number
 
 
 def test_a_moving_window_regains_its_looks_and_never_exceeds_them(tmp_path):
     weeks = [positives(10 * week, 10 * week + 100) for week in range(18)]
-    open_ = [record_look(tmp_path, str(n), week, 2) <= 2 for n, week in enumerate(weeks)]
+    open_ = [look(tmp_path, str(n), week, 2) <= 2 for n, week in enumerate(weeks)]
 
     assert open_ == [True, True, False, False, False, False] * 3
 
 
 def test_looks_past_the_plan_still_count_once_the_plan_is_dropped(tmp_path):
     for asked in "abc":
-        record_look(tmp_path, asked, positives(0, 100), 1)
+        look(tmp_path, asked, positives(0, 100), 1)
 
-    assert record_look(tmp_path, "d", positives(0, 100), None) == 4
+    assert look(tmp_path, "d", positives(0, 100), None) == 4
+
+
+def test_another_plan_counts_every_earlier_look_and_what_it_spent(tmp_path):
+    for asked in "abc":
+        look(tmp_path, asked, positives(0, 100), 1)
+    later = record_look(tmp_path, "d", positives(0, 100), planned=12, alpha=0.025 / 12)
+
+    assert (later.number, later.spent) == (4, pytest.approx(3 * 0.025))
 
 
 def test_simultaneous_looks_get_different_numbers(tmp_path):
     with ThreadPoolExecutor(4) as pool:
-        numbers = pool.map(lambda q: record_look(tmp_path, q, positives(0, 9), None), "abcdef")
+        numbers = pool.map(lambda q: look(tmp_path, q, positives(0, 9), None), "abcdef")
 
     assert sorted(numbers) == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_damaged_entry_is_never_passed_over(tmp_path):
-    record_look(tmp_path, "a", positives(0, 100), None)
+    look(tmp_path, "a", positives(0, 100), None)
     (tmp_path / "ledger/a.npz").write_text("damaged")
 
     with pytest.raises(BandgateError, match="damaged"):
-        record_look(tmp_path, "b", positives(0, 100), None)
+        look(tmp_path, "b", positives(0, 100), None)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from bandgate.judge.cases import distinct, period_starts
+from bandgate.judge.dependence import clusterings
 from bandgate.metrics import Floats, Indices, effective_count
 from bandgate.rows import Rows
 
@@ -88,18 +88,18 @@ class Samples:
     @classmethod
     def of(cls, rows: Rows) -> Self:
         """Split a table that holds both classes."""
-        clusterings = _clusterings(rows)
+        found = clusterings(rows, lambda column: column)
         positives, unlabeled = (
-            Sample.of(chosen, rows.weights, list(clusterings.values()))
+            Sample.of(chosen, rows.weights, list(found.values()))
             for chosen in (rows.labels, ~rows.labels)
         )
-        return cls(positives, unlabeled, tuple(clusterings))
+        return cls(positives, unlabeled, tuple(found))
 
     @property
     def too_few_clusters(self) -> bool:
         """Whether either sample is so clustered that its error cannot be measured."""
-        clusterings = (*self.positives.clusterings, *self.unlabeled.clusterings)
-        return any(each.effective < FEWEST_CLUSTERS for each in clusterings)
+        both = (*self.positives.clusterings, *self.unlabeled.clusterings)
+        return any(each.effective < FEWEST_CLUSTERS for each in both)
 
 
 def design_effect(means: Sequence[Mean], tail: float) -> float:
@@ -122,23 +122,3 @@ def design_effect(means: Sequence[Mean], tail: float) -> float:
             ratio = min(mean.sample.effective for mean in means) / clusters
         effect += max(0.0, ratio * float(stdtrit(clusters - 1, tail) / ndtri(tail)) ** 2 - 1)
     return effect
-
-
-def _clusterings(rows: Rows) -> dict[str, Indices]:
-    """By group, else by day, as in the gate; and by entity too where entities cross those."""
-    found = {}
-    if rows.groups is not None:
-        found["group"] = distinct(rows.groups)[1]
-    elif rows.times is not None:
-        found["day"] = distinct(period_starts(rows.times, "day"))[1]
-    if rows.entities is not None:
-        entities = distinct(rows.entities)[1]
-        if not any(_nested(entities, outer) for outer in found.values()):
-            found["entity"] = entities
-    return found
-
-
-def _nested(inner: Indices, outer: Indices) -> bool:
-    home = np.empty(int(inner.max()) + 1, outer.dtype)
-    home[inner] = outer
-    return bool((home[inner] == outer).all())
