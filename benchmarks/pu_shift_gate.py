@@ -94,7 +94,7 @@ def _adopts(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--world", action="append", choices=WORLDS, metavar="NAME")
-    parser.add_argument("--draws", type=int, default=30, help="each serves 40 null trials")
+    parser.add_argument("--draws", type=int, default=25, help="each serves 40 null trials")
     parser.add_argument("--seed", type=int, default=2)
     given = parser.parse_args()
     gains = " | ".join(f"Power at +{gain}" for gain in GAINS)
