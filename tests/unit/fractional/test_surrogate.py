@@ -134,7 +134,7 @@ def test_gower_legendre_is_climbed_as_accuracy():
     ("name", "tau", "level"),
     [
         ("f1", None, 0.66 / 0.67),
-        ("f1", 1, None),
+        ("f1", 0.6, None),
         ("jaccard", None, 0.75),
         ("balanced-error", None, 0),
         ("accuracy", 0.5, None),

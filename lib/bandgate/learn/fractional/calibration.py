@@ -51,7 +51,9 @@ class Calibration:
 
     def check(self, arm: str) -> Check:
         """What to tell the user. It never fails: the gate measures the metric itself."""
-        found = f"The surrogate of {arm} reached {self.attained:.3f} with tau {self.tau:.3g}"
+        found = (
+            f"{arm}: its bound on the metric reached {self.attained:.3f} with tau {self.tau:.3g}"
+        )
         if self.required is None:
             status, message = Status.UNKNOWN, f"{found}, which no calibration condition covers."
         elif self.held:
@@ -84,13 +86,13 @@ def required_level(utility: Utility, tau: float) -> float | None:
     """The least best surrogate that is sufficient for calibration, if a condition is known.
 
     With a constant denominator and no kink, the surrogate is a weighted logistic regression, which
-    is calibrated at any level.
+    is calibrated at any level. No surrogate exceeds 1, which limits F-beta's `tau`.
     """
     utility = stand_in(utility)
     if utility.family == "fbeta":
         assert utility.setting is not None
         squared = utility.setting**2
-        return (1 + squared) * tau / (squared - tau) if tau < squared else None
+        return (1 + squared) * tau / (squared - tau) if tau <= squared / (2 + squared) else None
     if utility.family == "jaccard":
         return tau if tau < 1 else None
     _, below = utility.forms(0.5)
