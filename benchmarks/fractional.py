@@ -109,7 +109,7 @@ def _climbs(one: Trial, seed: int) -> list[float]:
     steps = [min(np.flatnonzero(climb >= 0.99 * top), default=np.inf) for climb in climbs]
     values = [p[min(step, len(p) - 1)].value(metric, one.test) for p in paths for step in STEPS]
     held = solvers[0].calibration(metric, paths[0][-1], one.train, one.test).held
-    return [*steps, *values, top, bool(held)]
+    return [*map(float, steps), *values, top, bool(held)]
 
 
 def _duels(results: Mapping[str, Mapping[str, Values]], others: Sequence[str] = ()) -> str:
