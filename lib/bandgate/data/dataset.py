@@ -80,7 +80,7 @@ def build_dataset(study: Study, tables: Sequence[Table]) -> Dataset:
     if failures(checks):
         encoding = Encoding((), {})
 
-    splits = {}
+    splits: dict[str, Split] = {}
     for table, part in zip(tables, parts, strict=True):
         # Another choice of features deals the same rows again, which is no fresh evidence.
         dealt = by_row and not study.test

@@ -1,16 +1,45 @@
 """Files that hold a model's features and need no label: rows to score, and target rows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from bandgate.data.cells import CellError
 from bandgate.data.encoding import Encoding
 from bandgate.data.reading import Reading, read
 from bandgate.data.source import Request
+from bandgate.data.times import to_times
 from bandgate.errors import BandgateError
-from bandgate.study import ReadOptions
+from bandgate.study import ReadOptions, Study
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A study's `target` rows, and codes for their group or else their day, if the file has it."""
+
+    features: NDArray[np.float32]
+    clusters: NDArray[np.intp] | None
+
+
+def read_target(study: Study, encoding: Encoding) -> Target:
+    """Read and encode the target rows. Any label that they carry is never looked at."""
+    assert study.target is not None
+    together = study.group or study.time
+    optional = [together] if together else []
+    reading = read_features(study.target, encoding, study.read, study.columns, optional=optional)
+    features = encode(reading, encoding)
+    if together not in reading.frame:
+        return Target(features, None)
+    column = reading.frame[together]
+    try:
+        keys = column if study.group else to_times(column, study.read).dt.floor("D")
+    except CellError as error:
+        raise reading.error(column.name, error) from None
+    return Target(features, pd.factorize(keys, use_na_sentinel=False)[0])
 
 
 def read_features(
@@ -19,12 +48,21 @@ def read_features(
     options: ReadOptions,
     columns: Sequence[str] = (),
     keep: Sequence[str] = (),
+    optional: Sequence[str] = (),
 ) -> Reading:
-    """Read the encoding's columns with the types that they had in training, and `keep` as typed."""
+    """Read the encoding's columns with the types that they had in training, and others as typed.
+
+    The columns in `keep` must exist, and those in `optional` need not.
+    """
     wanted = tuple(dict.fromkeys([*encoding.names, *keep]))
-    text = (*encoding.text_columns, *(name for name in keep if name not in encoding.names))
+    text = (
+        *encoding.text_columns,
+        *(name for name in (*keep, *optional) if name not in encoding.names),
+    )
     reading = read(
-        Request(path, options, columns, wanted, (), text, encoding.number_columns, gap_rows=True)
+        Request(
+            path, options, columns, wanted, optional, text, encoding.number_columns, gap_rows=True
+        )
     )
     reading.require_settled(wanted)
     return reading

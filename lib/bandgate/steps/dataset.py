@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from bandgate.data.encoding import Encoding
 from bandgate.store import Ref, Store
 
 SPLITS = ("train", "validation", "test")
-ENCODING, TARGET = "encoding.json", "target.npy"
+ENCODING, TARGET, TARGET_CLUSTERS = "encoding.json", "target.npy", "target-clusters.npy"
 
 _CHECKS = TypeAdapter(list[Check])
 
@@ -48,11 +49,17 @@ class StoredDataset:
         return replace(split, rows=replace(split.rows, weights=importance * sampling))
 
     def target(self) -> NDArray[np.float32] | None:
-        path = self.store.path(self.ref) / TARGET
-        return np.load(path, mmap_mode="r") if path.exists() else None
+        return self._array(TARGET)
+
+    def target_clusters(self) -> NDArray[np.intp] | None:
+        return self._array(TARGET_CLUSTERS)
 
     def importance(self, name: str) -> NDArray[np.float64] | None:
         return np.load(self.store.path(self.weighing) / f"{name}.npy") if self.weighing else None
+
+    def _array(self, name: str) -> NDArray[Any] | None:
+        path = self.store.path(self.ref) / name
+        return np.load(path, mmap_mode="r") if path.exists() else None
 
 
 def write_checks(directory: Path, checks: Sequence[Check]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bandgate.checks import Check, failures
 from bandgate.data.dataset import Dataset, build_dataset, load_tables
-from bandgate.data.features import encode, read_features
+from bandgate.data.features import read_target
 from bandgate.data.reading import digest
 from bandgate.data.table import Table
 from bandgate.errors import BandgateError
@@ -19,6 +19,7 @@ from bandgate.steps.dataset import (
     ENCODING,
     SPLITS,
     TARGET,
+    TARGET_CLUSTERS,
     StoredDataset,
     read_checks,
     write_checks,
@@ -106,8 +107,10 @@ def _save(study: Study, dataset: Dataset, out: Path) -> None:
     for name, split in dataset.splits.items():
         split.save(out / name)
     if study.target:
-        reading = read_features(study.target, dataset.encoding, study.read, study.columns)
-        np.save(out / TARGET, encode(reading, dataset.encoding))
+        target = read_target(study, dataset.encoding)
+        np.save(out / TARGET, target.features)
+        if target.clusters is not None:
+            np.save(out / TARGET_CLUSTERS, target.clusters)
 
 
 def _require_unchanged(study: Study, sources: Sources) -> None:

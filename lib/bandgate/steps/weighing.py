@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from bandgate.judge.cases import period_starts
 from bandgate.judge.reweighting import Reweighting
 from bandgate.learn.pu.importance import estimate_importance
 from bandgate.learn.pu.overlap import shift_checks
+from bandgate.metrics import Indices
 from bandgate.progress import log
+from bandgate.rows import Rows
 from bandgate.steps.dataset import SPLITS, StoredDataset, write_checks
 from bandgate.steps.versions import versions
 from bandgate.study import Study
@@ -25,11 +28,13 @@ def weigh(study: Study, dataset: StoredDataset) -> StoredDataset:
         log.info("Weighing the rows towards the target")
         splits, encoding = {name: dataset.split(name) for name in SPLITS}, dataset.encoding()
         sampling = {name: split.rows.weights for name, split in splits.items()}
+        clusters = {name: _clusters(split.rows) for name, split in splits.items()}
         importance = estimate_importance(
             {name: split.features for name, split in splits.items()},
             target,
             encoding.categories,
             sampling_weights=sampling,
+            clusters=clusters | {"target": dataset.target_clusters()},
             names=encoding.names,
             seed=study.seed,
         )
@@ -51,3 +56,10 @@ def reweighting(dataset: StoredDataset) -> Reweighting | None:
         return None
     with np.load(dataset.store.path(dataset.weighing) / _RIVALS) as stored:
         return Reweighting(stored["rivals"], float(stored["unreached"]))
+
+
+def _clusters(rows: Rows) -> Indices | None:
+    """Rows that the domain model must meet together, or it would learn them by heart."""
+    if rows.groups is not None or rows.times is None:
+        return rows.groups
+    return period_starts(rows.times, "day")
