@@ -1,7 +1,7 @@
 """Whole studies with a `target` on three real tables, against target labels that no run sees.
 
 Run `python -m benchmarks.pu_shift_flows DATA`, where DATA holds the files named in `CASES`. It
-takes about six minutes on one core.
+takes about four minutes on one core.
 """
 
 import argparse
@@ -74,7 +74,6 @@ _BANK = Case(
 CASES = {
     "sales": _SALES,
     "readmission": _READMISSION,
-    "readmission, no admission type": _READMISSION.without("admission_type_id"),
     "bank": _BANK,
     "bank, no calendar or history": _BANK.without("month", "day", "pdays", "previous", "poutcome"),
 }

@@ -3,7 +3,7 @@
 Two fixed models are judged, so no seed noise pads the interval. Each draw of rows and weights
 serves several draws of labels and scores, and the standard errors allow for that.
 
-Run `python -m benchmarks.pu_shift_gate`. It takes about six minutes on one core.
+Run `python -m benchmarks.pu_shift_gate`. It takes about four minutes on one core.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from benchmarks import pu_shift_worlds as worlds
 from benchmarks.pu_shift_worlds import WORLDS, World
 
 GATE = Gate()
-GAINS = (0.15, 0.25)
+GAINS = (0.15, 0.25, 0.4)
 _BUDGET = Budget.parse(worlds.BUDGET)
 _RESAMPLES = 256
 
@@ -94,14 +94,14 @@ def _adopts(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--world", action="append", choices=WORLDS, metavar="NAME")
-    parser.add_argument("--draws", type=int, default=25, help="each serves 40 null trials")
+    parser.add_argument("--draws", type=int, default=20, help="each serves 40 null trials")
     parser.add_argument("--seed", type=int, default=2)
     given = parser.parse_args()
     gains = " | ".join(f"Power at +{gain}" for gain in GAINS)
     print(f"| Shift | Unreached | False ADOPT | Were the weights taken as known | {gains} |")
-    print("|---|---|---|---|---|---|")
+    print("|---" * (4 + len(GAINS)) + "|")
     for name in given.world or WORLDS:
-        found = simulate(WORLDS[name], draws=given.draws, nulls=40, betters=4, seed=given.seed)
+        found = simulate(WORLDS[name], draws=given.draws, nulls=40, betters=3, seed=given.seed)
         error = found.false.std(ddof=1) / given.draws**0.5
         power = " | ".join(f"{rate:.0%}" for rate in found.power.mean(axis=0))
         print(

@@ -6,7 +6,7 @@ import pytest
 from bandgate.learn.pu.comparators import SourceAUC, TargetAUC
 from benchmarks.pu_shift import AUC_METHODS, LINEAR, NETWORK, target_aucs, target_coverages
 from benchmarks.pu_shift_digits import Population, Protocol
-from benchmarks.pu_shift_gate import simulate
+from benchmarks.pu_shift_gate import GAINS, simulate
 from benchmarks.pu_shift_worlds import WORLDS
 from benchmarks.rotation import RARE, Rotation
 
@@ -52,4 +52,4 @@ def test_carrying_the_weights_error_stops_false_adoptions_and_keeps_true_ones(na
     found = simulate(WORLDS[name], draws=3, nulls=15, betters=3, seed=0)
     assert found.false_if_known.mean() > 0.15
     assert found.false.mean() < 0.05
-    assert found.power[:, -1].mean() > 0.85
+    assert found.power[:, GAINS.index(0.25)].mean() > 0.85

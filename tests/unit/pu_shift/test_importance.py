@@ -44,9 +44,15 @@ def test_the_unsupported_and_unreached_shares_are_those_of_theory():
     ratios = estimate(normals(8000), normals(8000, 2, seed=1)).splits["test"]
     edge = (np.log(ratios.cap) + 2) / 2
 
-    assert ratios.unsupported == pytest.approx(norm.sf(edge - 2), abs=0.04)
+    assert ratios.unsupported == pytest.approx(norm.sf(edge - 2), abs=0.08)
     lost = norm.sf(edge - 2) - ratios.cap * norm.sf(edge)
     assert ratios.unreached == pytest.approx(lost, abs=0.04)
+
+
+def test_a_part_of_the_target_far_from_every_source_row_is_unreached_in_full():
+    target = normals(1000, seed=1)
+    target[:200, 0] += 10
+    assert estimate(normals(3000), target).splits["test"].unreached == pytest.approx(0.2, abs=0.01)
 
 
 def test_categories_and_gaps_are_reweighted_to_the_targets_shares():

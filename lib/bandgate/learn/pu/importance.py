@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import auc, roc_curve
 
 from bandgate.errors import BandgateError
 from bandgate.learn.contract import Sample
@@ -142,14 +142,16 @@ def density_ratios(
         logs = model.log_ratios(rows.features[in_target & ~seen])
         of_target[~seen[in_target]] += logs.whole / halvings
     scores = np.concatenate([of_source[both.source_rows], of_target])
-    excess = (of_target - math.log(cap)).clip(min=0)
+    # Counted from the ranking, since a model understates the ratio where the source has no rows.
+    source_shares, target_shares, _ = roc_curve(in_target, scores, sample_weight=rows.weights)
+    excess = target_shares - cap * source_shares
     return Ratios(
         weights=_as_weights(of_source, cap, source.weights),
         rivals=rivals,
         cap=cap,
-        domain_auc=float(roc_auc_score(in_target, scores, sample_weight=rows.weights)),
-        unsupported=float(np.mean(excess > 0)),
-        unreached=float(np.mean(1 - np.exp(-excess))),
+        domain_auc=float(auc(source_shares, target_shares)),
+        unsupported=float(target_shares[excess.argmax()]),
+        unreached=float(excess.max()),
     )
 
 
