@@ -18,6 +18,7 @@ app = App(
     ),
     version=lambda: metadata.version("bandgate"),
     default_parameter=Parameter(negative=(), show_default=False),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 

@@ -1,6 +1,8 @@
 """Reaching a Prefect server: the user's, or a temporary one that ends with the process."""
 
 import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,6 +17,7 @@ _TEMPORARY = {
     # Prefect's 20 s is too short for a first start on a busy machine.
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
+    "PREFECT_CLIENT_MAX_RETRIES": "2",
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
     # The server stops before it has stored every event, and would say so at length.
     "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
@@ -50,4 +53,15 @@ def _start_temporary_server(home: Path) -> None:
     with FileLock(home / "prefect.lock"):
         from prefect import get_client
 
-        get_client(sync_client=True)
+        with ThreadPoolExecutor(1, initializer=_shield_children) as starter:
+            starter.submit(get_client, sync_client=True).result()
+
+
+def _shield_children() -> None:
+    """Keep the terminal's signals from processes that this thread starts.
+
+    Ctrl-C reaches the whole process group. If it stopped the server first, the flow would spend
+    minutes trying to tell it so.
+    """
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})

@@ -24,6 +24,7 @@ from bandgate_tasks.entries import Entries
 from bandgate_tasks.locations import artifact_root, is_server, tracking_uri, without_credentials
 
 _DIGEST_LENGTH = 32  # MLflow allows 36 characters; the tag data_sha256 holds all of them
+_OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # not on LLM traces
 
 
 class Tracker:
@@ -82,7 +83,7 @@ class Tracker:
     def _open_experiment(self, home: Path, name: str, uri: str) -> str:
         if (experiment := self._client.get_experiment_by_name(name)) is None:
             location = None if is_server(uri) else artifact_root(home).as_uri()
-            return self._client.create_experiment(name, location)
+            return self._client.create_experiment(name, location, _OPENS_ON_RUNS)
         if experiment.lifecycle_stage != "active":
             raise BandgateError(
                 f"The MLflow experiment {name!r} was deleted, and its name cannot be used again. "

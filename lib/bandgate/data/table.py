@@ -193,8 +193,8 @@ def _role_checks(
         ("time", pd.notna, "blank or unreadable", "Correct them, or set `read.date_format`"),
         ("group", pd.notna, "blank", own_id),
         ("entity", pd.notna, "blank", own_id),
-        ("weight", lambda x: np.isfinite(x) & (x > 0), "not a number above 0", "Correct them"),
-        ("amount", lambda x: np.isfinite(x) & (x >= 0), "not a number from 0 up", "Correct them"),
+        ("weight", lambda x: np.isfinite(x) & (x > 0), "blank or not above 0", "Correct them"),
+        ("amount", lambda x: np.isfinite(x) & (x >= 0), "blank or negative", "Fill in 0 or more"),
     ):
         if (name := getattr(layout, role)) and (bad := ~is_good(frame[name])).any():
             message = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,18 @@ def rows_from_arrays(
         amounts=None if amounts is None else _amounts(amounts, count),
         segments={} if segments is None else _segments(segments, count),
     )
+
+
+def require_one_order(**columns: object) -> None:
+    """Refuse pandas columns that hold the same rows in different orders, since position counts."""
+    indexes = {name: getattr(column, "index", None) for name, column in columns.items()}
+    known: dict[str, Any] = {name: x for name, x in indexes.items() if hasattr(x, "equals")}
+    for (name, index), (other, theirs) in combinations(known.items(), 2):
+        if len(index) == len(theirs) and not index.equals(theirs) and index.isin(theirs).all():
+            raise BandgateError(
+                f"{other}: its index has the rows of {name} in another order, and columns are "
+                "matched by position. Align them, or pass arrays."
+            )
 
 
 def _column(values: ArrayLike, name: str, count: int) -> np.ndarray:

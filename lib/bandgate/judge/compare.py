@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from bandgate.budget import Budget
 from bandgate.checks import Check, failures
 from bandgate.errors import BandgateError
-from bandgate.judge.columns import rows_from_arrays
+from bandgate.judge.columns import require_one_order, rows_from_arrays
 from bandgate.judge.deployment import Deployment
 from bandgate.judge.gate import decide, rejected
 from bandgate.judge.pool import pool_checks
@@ -65,6 +65,7 @@ def compare(
     gate = _gate(
         metric=metric, min_lift=min_lift, confidence=confidence, max_drop=max_drop, looks=looks
     )
+    require_one_order(labels=labels, baseline=baseline, challenger=challenger, groups=groups)
     positive = _no_labels(baseline) if labels is None else binary_labels(labels)
     rows = rows_from_arrays(
         positive,

@@ -27,11 +27,12 @@ _TRUTH = {"true": True, "false": False}
 
 @dataclass
 class Document:
-    """A parsed file, with the line on which each key or item stands."""
+    """A parsed file, with the line on which each key or item stands and the keys without a value."""
 
     path: Path
     content: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
+    left_empty: set[Location] = field(default_factory=set)
 
     def where(self, location: Location) -> str:
         """The file, and the line of `location` or of its nearest parent."""
@@ -47,6 +48,8 @@ class Document:
         if isinstance(node, yaml.SequenceNode):
             return [self._item(item, (*location, i), item) for i, item in enumerate(node.value)]
         if node.tag == _NULL:
+            if not node.value:
+                self.left_empty.add(location)
             return None
         is_option = location[:1] == ("arms",) and location[2:3] == ("with",)
         return _typed(node.value) if is_option and not getattr(node, "style", None) else node.value

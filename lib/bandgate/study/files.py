@@ -17,6 +17,7 @@ RESOLVED_HEADER = (
 )
 
 _FIRST_KEYS = ("format", "name", "data", "label", "budget")
+_ONE_NAME = ("test", "target", "time", "group", "entity", "weight", "amount", "incumbent")
 _PROBLEMS_SHOWN = 10
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".arrow", ".gz")
 _WHAT_A_STUDY_IS = (
@@ -39,6 +40,9 @@ def load_study(path: Path) -> Study:
         raise BandgateError(f"{path}: this is no study. {_WHAT_A_STUDY_IS}")
     written = str(content.get("format") or STUDY_FORMAT)
     require_format(int(written) if written.isdecimal() else written, STUDY_FORMAT, path)
+    for key in _ONE_NAME:
+        if (key,) in document.left_empty:
+            raise BandgateError(f"{document.where((key,))}: {key} has no value. Fill or remove it.")
     for key in ("data", "test", "target", "expect"):
         if isinstance(content.get(key), str):
             content[key] = _locate(content[key], path.parent, f"{document.where((key,))}: {key}")

@@ -104,6 +104,7 @@ def test_a_resolved_study_loads_as_itself(load):
         ("expect: {a: {}}", "nothing is expected"),
         ("expect: suite.json", "line 5: expect: there is no file"),
         ("label: z", "line 5: 'label' is given twice"),
+        ("incumbent:", "line 5: incumbent has no value"),
         ("seeds: many", "line 5: seeds: found 'many'"),
         ("gate: 3", "key: value"),
         ("gate: {confidence: 95}", "less than 1"),
