@@ -84,7 +84,7 @@ def test_ctrl_c_ends_the_run_and_its_server_and_is_recorded(workdir, mlflow):
     [
         "import bandgate; bandgate.coverage([0, 1], [0, 1], '1%'); bandgate.compare",
         "from bandgate_flows.cli import main; main(['--help'])",
-        "from bandgate_flows.cli import main; assert 2 < main('compare t.csv --label fraud "
+        "from bandgate_flows.cli import main; assert 0 == main('compare t.csv --label fraud "
         "--baseline live --challenger a --budget 4%'.split())",
     ],
     ids=["import", "help", "compare"],

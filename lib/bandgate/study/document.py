@@ -27,7 +27,7 @@ _TRUTH = {"true": True, "false": False}
 
 @dataclass
 class Document:
-    """A parsed file, with the line on which each key or item stands and the keys without a value."""
+    """A parsed file, the line on which each key or item stands, and the keys without a value."""
 
     path: Path
     content: Any = None
