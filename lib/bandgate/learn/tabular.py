@@ -1,5 +1,6 @@
 """What a binary scikit-learn classifier needs before it reaches a learner."""
 
+import warnings
 from abc import ABCMeta, abstractmethod
 from typing import Any
 
@@ -15,6 +16,9 @@ from bandgate.data.encoding import Encoding
 from bandgate.data.hashing import mix
 from bandgate.errors import BandgateError, listing
 from bandgate.learn.contract import Sample, require_both_classes
+
+_SURELY_THE_NEGATIVES = 0.75
+_MOST_COPIES = 50_000  # Of each class.
 
 
 class TabularClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -40,14 +44,14 @@ class TabularClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return self.encoding_.categories if self.encoding_ else (0,) * self.n_features_in_
 
     def _training_rows(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Sample:
-        """Learn the encoding and the classes, and give each distinct row once."""
+        """Learn the encoding and the classes, and give the rows in a form free of their order."""
         validate_data(self, X, y, skip_check_array=True)
         self.encoding_ = Encoding.fit(_named(X)) if _has_text_or_times(X) else None
         features, labels = self._encoded(X, reset=True), self._labels(y)
         check_consistent_length(features, labels)
         rows = _distinct(features, labels, _weights(sample_weight, len(labels)))
         require_both_classes(rows)
-        return rows
+        return _unmerged(rows) if _is_discrete(rows) else rows
 
     def _encoded(self, X: Any, *, reset: bool) -> NDArray[np.float32]:
         if self.encoding_ is None:
@@ -71,7 +75,19 @@ class TabularClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 "Only binary classification is supported. "
                 f"y holds {listing(self.classes_.tolist())}. Mark one class against the rest."
             )
-        return values == self.classes_[-1]
+        if len(self.classes_) < 2:
+            raise BandgateError(
+                f"y holds one class only: {listing(self.classes_.tolist())}. Give rows of both."
+            )
+        labels = values == self.classes_[1]
+        if isinstance(self.classes_[1], str) and labels.mean() > _SURELY_THE_NEGATIVES:
+            rare, common = self.classes_.tolist()
+            warnings.warn(
+                f"y: {common!r} sorts last and so is the positive label, but {labels.mean():.0%} "
+                f"of the rows have it. To find {rare!r}, pass `y == {rare!r}`.",
+                stacklevel=4,
+            )
+        return labels
 
 
 def _has_text_or_times(X: Any) -> bool:
@@ -100,9 +116,7 @@ def _distinct(
     features: NDArray[np.float32], labels: NDArray[np.bool_], weights: NDArray[np.float64]
 ) -> Sample:
     """Each distinct row once, with its total weight, in the order of a 64-bit hash."""
-    hashes = labels.astype(np.uint64)
-    for column in features.view(np.uint32).T:
-        hashes = mix(hashes ^ (column.astype(np.uint64) << np.uint64(1)))
+    hashes = _hashes(features, labels)
     order = np.argsort(hashes)
     order = order[weights[order] > 0]
     starts = np.flatnonzero(np.r_[True, np.diff(hashes[order]) != 0])
@@ -110,3 +124,29 @@ def _distinct(
     return Sample(
         features.take(kept, axis=0), labels[kept], np.add.reduceat(weights[order], starts)
     )
+
+
+def _hashes(features: NDArray[np.float32], labels: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    hashes = labels.astype(np.uint64)
+    for column in features.view(np.uint32).T:
+        hashes = mix(hashes ^ (column.astype(np.uint64) << np.uint64(1)))
+    return hashes
+
+
+def _is_discrete(rows: Sample) -> bool:
+    """Whether rows repeat by nature, which shows in that most positives equal some negative."""
+    assert rows.weights is not None
+    if rows.weights.max() < 2:
+        return False
+    hashes = _hashes(rows.features, np.zeros_like(rows.labels))
+    twinned = np.isin(hashes[rows.labels], hashes[~rows.labels], assume_unique=True)
+    return bool(np.average(twinned, weights=rows.weights[rows.labels]) > 0.5)
+
+
+def _unmerged(rows: Sample) -> Sample:
+    """Each row in as many copies as its weight says, so that counts and folds see them all."""
+    assert rows.weights is not None
+    totals = np.bincount(rows.labels, rows.weights)[rows.labels.astype(np.intp)]
+    copies = np.maximum(1, rows.weights // np.maximum(1, totals / _MOST_COPIES)).astype(np.intp)
+    index = np.repeat(np.arange(len(copies)), copies)
+    return Sample(rows.features[index], rows.labels[index], (rows.weights / copies)[index])

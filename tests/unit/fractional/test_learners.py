@@ -116,3 +116,24 @@ def test_calibration_is_claimed_only_where_held_out_rows_show_it(gap, rows, held
 def test_a_wrong_setting_is_explained(settings, message):
     with pytest.raises(BandgateError, match=message):
         UtilityClassifier(**settings).fit(DATA.train.features, DATA.train.labels)
+
+
+@pytest.mark.parametrize("solver", ["bfgs", "cv-plug-in"])
+def test_a_few_flags_that_repeat_in_many_rows_reach_the_best_f1(solver):
+    rng = np.random.default_rng(0)
+    flags = (rng.random((20_000, 3)) < 0.2) * 1.0
+    risk = flags @ [3, 2, 1]
+    labels = rng.random(len(risk)) < 1 / (1 + np.exp(7.5 - risk))
+    best = max(f1_score(labels, risk >= cut) for cut in range(7))
+    model = UtilityClassifier(solver=solver, random_state=0).fit(flags, labels)
+    assert f1_score(labels, model.predict(flags)) > best - 0.02
+
+
+def test_a_table_of_counts_gives_the_model_of_the_rows_that_it_counts():
+    flags, labels = np.array([[0.0], [0], [1], [1]]), np.array([0, 1, 0, 1])
+    counts = [900, 10, 60, 30]
+    model = UtilityClassifier(solver="cv-plug-in", random_state=0)
+    counted = model.fit(flags, labels, sample_weight=counts).decision_function(flags)
+    model.fit(flags.repeat(counts, axis=0), labels.repeat(counts))
+    assert counted == pytest.approx(model.decision_function(flags))
+    assert model.predict(flags).tolist() == [0, 0, 1, 1]

@@ -1,28 +1,23 @@
 """The pipeline's positive-unlabeled learners as a scikit-learn classifier."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import check_random_state
 
-from bandgate.budget import Budget
 from bandgate.checks import Check, Status
 from bandgate.errors import BandgateError, suggest
+from bandgate.learn.budgeted import BudgetedClassifier
 from bandgate.learn.contract import TrainingData
-from bandgate.learn.estimators import _threshold
 from bandgate.learn.plugins import Keywords
 from bandgate.learn.pu.band import PUBand
 from bandgate.learn.pu.importance import Domain, density_ratios
 from bandgate.learn.pu.kumagai import Dynamic, TwoStep
 from bandgate.learn.pu.learner import PULearner
 from bandgate.learn.pu.overlap import positives_check, support_check
-from bandgate.learn.tabular import TabularClassifier
 from bandgate.metrics import effective_count
 
 _WEIGHTS = ("two-step", "dynamic", "none")
@@ -30,7 +25,7 @@ _OBJECTIVES = ("auc", "band")
 _HALVINGS = 2
 
 
-class ShiftPUClassifier(TabularClassifier):
+class ShiftPUClassifier(BudgetedClassifier):
     """Ranks the rows of a target population, from labelled positives and unlabeled source rows.
 
     The greater label marks the labelled positives, which must be a random sample of the source's.
@@ -78,36 +73,21 @@ class ShiftPUClassifier(TabularClassifier):
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, X_target: Any = None
     ) -> Self:
         """Train on the source's rows `X`, for the unlabeled rows `X_target` or else for `X`."""
-        budget, learner = Budget.parse(self.budget), self._learner()
-        if budget.share is None or budget.period:
-            raise BandgateError(f"The budget {budget} needs times. Give a share, such as 0.5%.")
+        share, learner = self._share(), self._learner()
         rows = self._training_rows(X, y, sample_weight)
         target = None if X_target is None else self._target(X_target)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         data = TrainingData(
-            rows, None, self._categories, float(budget.share), unlabeled=True, prior=self.prior
+            rows, None, self._categories, float(share), unlabeled=True, prior=self.prior
         )
         self.checks_: list[Check] = []
         if target is not None and self.weights != "none":
             data = self._aimed_at(target, data, np.random.default_rng(seed))
         self.network_, self.record_ = learner.train(data, seed=seed)
-        queue = (rows.features, rows.weights) if target is None else (target, np.ones(len(target)))
-        self.threshold_ = _threshold(self.network_.score(queue[0]), queue[1], budget.share)
+        queue = (rows.features, rows.weights) if target is None else (target, None)
         doubts = [check.message for check in self.checks_ if check.status is not Status.PASS]
-        for problem in (*doubts, *self.record_.problems):
-            warnings.warn(problem, ConvergenceWarning, stacklevel=2)
+        self._conclude(*queue, doubts)
         return self
-
-    def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Scores that rank the rows, above zero for an alert. They are not log-odds."""
-        check_is_fitted(self, "threshold_")
-        scores = self.network_.score(self._encoded(X, reset=False))
-        return scores.astype(np.float64) - self.threshold_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True  # Accuracy is poor wherever the budget is tight.
-        return tags
 
     def _learner(self) -> PULearner:
         for name, choices in (("weights", _WEIGHTS), ("objective", _OBJECTIVES)):
