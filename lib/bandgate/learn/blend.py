@@ -37,18 +37,19 @@ class Blend:
         self._loss, self._recipe, self._sampler, self._budget = loss, recipe, sampler, budget
         self._queued: Tensor | None = None
         self._band_steps = self._flat_steps = 0
-        self._had_signal = loss is cross_entropy
+        self.has_own_loss = loss is not cross_entropy
+        self._had_signal = not self.has_own_loss
 
     def __call__(self, progress: float, *, measure: bool) -> tuple[Tensor, Reading]:
         """The objective on newly drawn rows. `measure` adds the band's counts to the reading."""
-        if self._loss is cross_entropy or self.warming_up(progress):
+        if not self.has_own_loss or self.warming_up(progress):
             loss = balanced_log_loss(*self._sampler.plain_scores())
             return loss, Reading(loss.item(), 0.0)
         return self._blended(progress, self._weight(progress), measure=measure)
 
     def warming_up(self, progress: float) -> bool:
         """Whether the arm's own loss has yet to start."""
-        return self._loss is not cross_entropy and not self._weight(progress)
+        return self.has_own_loss and not self._weight(progress)
 
     def require_signal(self) -> None:
         """Refuse a fit in which the arm's own loss never moved a score."""
@@ -88,7 +89,7 @@ class Blend:
             prevalence=self._sampler.prevalence,
             progress=progress,
         )
-        own = _scalar(self._loss(scores, batch))
+        own = _scalar(self._own(scores, batch))
         self._queued = positives.detach()
         self._band_steps += 1
         pushed = lifted = None
@@ -98,6 +99,17 @@ class Blend:
         if weight < 1:
             loss = loss + (1 - weight) * balanced_log_loss(positives, negatives)
         return loss, Reading(loss.item(), weight, temperature, pushed, lifted)
+
+    def _own(self, scores: Tensor, batch: Batch) -> Tensor:
+        try:
+            return self._loss(scores, batch)
+        except (AttributeError, TypeError) as error:
+            if type(batch).__name__ not in str(error):
+                raise
+            raise BandgateError(
+                f"The loss raised {type(error).__name__}: {error}. Its second argument describes "
+                "the batch and is no tensor. For targets, use `batch.positive.float()`."
+            ) from error
 
     def _scale(self, negatives: Tensor, band: Tensor) -> float:
         """The interquartile range or, where most rows are alike, the whole range."""

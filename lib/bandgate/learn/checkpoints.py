@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandgate.learn.contract import TrainingData
-from bandgate.learn.ranks import as_budget, false_positive_rates
+from bandgate.learn.ranks import as_budget, chance_margin, false_positive_rates
 from bandgate.learn.record import FitFailed
 from bandgate.learn.thinning import thinned
 from bandgate.metrics import coverage
@@ -41,6 +41,7 @@ class Checkpoints:
         self._shares = self._weights[self.sample.labels] / self._weights[self.sample.labels].sum()
         self._credits: list[NDArray[np.float64]] = []
         self._tied: list[float] = []
+        self._aucs: list[float] = []
 
     def observe(self, step: int, scores: NDArray[np.floating]) -> None:
         """Note the scores that the model gives to `sample` after `step`."""
@@ -50,6 +51,7 @@ class Checkpoints:
         negatives = scores[~labels]
         rates = false_positive_rates(scores[labels], negatives, weights[~labels])
         self._credits.append(1 / (1 + rates / self._budget))
+        self._aucs.append(float(1 - self._shares @ rates))
         self._tied.append(float(np.mean(negatives == scores.max())))
         budget = as_budget(self._budget)
         self.coverages.append(coverage(labels, scores, budget, weights=self.sample.weights))
@@ -74,6 +76,10 @@ class Checkpoints:
         best = self.best()
         left, most = (self._shares @ self._credits[at] for at in (-1, best))
         return bool(left < most * 2 / 3) and self._trails(-1, best, errors=3)
+
+    def reversed(self) -> bool:
+        """Whether the last checkpoint ranks the positives, beyond doubt, worse than chance."""
+        return self._aucs[-1] < 0.5 - chance_margin(self.sample.labels, self._weights)
 
     def problems(self, at: int) -> list[str]:
         """A sentence if that checkpoint's scores cannot fill a budget."""

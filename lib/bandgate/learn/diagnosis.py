@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from bandgate.learn.losses.band import score_scale
 from bandgate.learn.losses.surrogates import pairwise
 from bandgate.learn.network import one_thread
-from bandgate.learn.ranks import as_budget, false_positive_rates
+from bandgate.learn.ranks import as_budget, chance_margin, false_positive_rates
 from bandgate.learn.recipe import Recipe
 from bandgate.metrics import Floats, binary_labels, coverage, finite_numbers, row_weights
 
@@ -23,7 +23,6 @@ _FEWEST_POSITIVES = 10
 _SEPARABLE_FROM = 0.9
 _REACH_IN_BUDGETS, _SHORTEST_REACH = 5, 0.02
 _BAND_ROWS_COMPARED = 1024
-_CHANCE_ERRORS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,10 +87,11 @@ def diagnose(
     caught = coverage(positive, values, as_budget(budget_share), weights=sizes)
     reachable = min(cap, tiers[0].positives + tiers[1].positives) - caught
     within = float(np.clip(reachable / (cap - caught), 0, 1)) if cap > caught else 1.0
+    auc = roc_auc_score(positive, values, sample_weight=sizes)
     found = f"The budget catches {caught:.0%} of the positives, of a possible {cap:.0%}"
     if caught >= _SEPARABLE_FROM * cap:
         advice: _Advice = _separable(found)
-    elif not _beats_chance(positive, values, sizes):
+    elif auc <= 0.5 + chance_margin(positive, sizes):
         advice = "unknown", None, f"{found}, and the scores rank no better than chance."
     else:
         advice = _contested(found, within, reach)
@@ -121,13 +121,6 @@ def _contested(found: str, within: float, reach: float) -> _Advice:
         "negatives, so hard positives are the trouble: the trapezoid surrogate, which lifts "
         "them, suits it, but better features may matter more.",
     )
-
-
-def _beats_chance(positive: NDArray[np.bool_], scores: Floats, sizes: Floats) -> bool:
-    """Whether the AUC is three standard errors above a half."""
-    variance = sum((own**2).sum() / own.sum() ** 2 for own in (sizes[positive], sizes[~positive]))
-    lead = roc_auc_score(positive, scores, sample_weight=sizes) - 0.5
-    return bool(lead > _CHANCE_ERRORS * np.sqrt(variance / 12))
 
 
 def _tiers(

@@ -107,10 +107,15 @@ class _Fit:
         self.blend.require_signal()
         kept = self.checkpoints.kept(first=warm)
         problems = [*self.checkpoints.problems(kept), *self.blend.problems()]
-        if warm and self._collapsed(start, kept):
+        if warm and self._on_training_rows(start, kept).collapsed():
             problems.append(
                 "The model collapsed once the loss took over: it ranks even its training rows far "
                 "worse than after the warm-up. Lower `loss_weight`, or check the loss's sign."
+            )
+        if not warm and self.blend.has_own_loss and self._on_training_rows(kept).reversed():
+            problems.append(
+                "The model ranks even its training positives below the negatives. Check the "
+                "loss's sign: it is minimised, and a higher score means more likely positive."
             )
         last = self.network
         network = Network(last.numbers, last.levels, last.hidden, self.states[kept])
@@ -129,14 +134,14 @@ class _Fit:
     def _restore(self, checkpoint: int) -> None:
         self.network.flat.copy_(self.states[checkpoint])
 
-    def _collapsed(self, before: int, after: int) -> bool:
-        """Judged on training rows, because drift and overfitting lower validation too."""
+    def _on_training_rows(self, *checkpoints: int) -> Checkpoints:
+        """Faults are judged there, because drift and overfitting lower validation too."""
         watch = Checkpoints(replace(self.data, validation=None), self.rng)
         rows = self.network.prepare(watch.sample.features)
-        for at in (before, after):
+        for at in checkpoints:
             self._restore(at)
             watch.observe(self.checkpoints.steps[at], self.network.scan(rows))
-        return watch.collapsed()
+        return watch
 
     def _progress(self, step: int) -> float:
         return (step - 1) / self.steps

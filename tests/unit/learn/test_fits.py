@@ -147,6 +147,21 @@ def test_a_loss_that_ruins_the_warm_up_is_reported(fit, data, plug_in):
     assert "collapsed" in problem
 
 
+def test_a_loss_of_the_wrong_sign_is_reported_without_a_warm_up(fit, data, plug_in):
+    plug_in("""
+        def wrong(s, b): return s[b.positive].mean() - s[~b.positive].mean()
+        def right(s, b): return -wrong(s, b)
+    """)
+    (problem,) = fit(data, "acme:wrong")[1].problems
+    assert "sign" in problem
+    assert fit(data, "acme:right")[1].problems == []
+
+
+def test_a_loss_that_expects_targets_is_told_where_they_are(fit, data):
+    with pytest.raises(BandgateError, match=r"batch\.positive\.float"):
+        fit(data, "torch.nn.functional:binary_cross_entropy_with_logits")
+
+
 def test_drift_in_validation_is_not_called_a_collapse(fit, data, shifted):
     drifted = replace(data, validation=shifted(3000, 1, shift=-2.5))
     assert fit(drifted, "pauc")[1].problems == []
