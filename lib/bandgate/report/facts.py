@@ -35,13 +35,18 @@ def metric(verdict: Verdict) -> str:
 
 def heading(verdict: Verdict) -> str:
     """The same at the start of one. A formula stays as it is."""
-    name = metric(verdict)
+    name = f"observed {metric(verdict)}" if _is_observed(verdict) else metric(verdict)
     return name if "/" in name else name[0].upper() + name[1:]
 
 
 def glossary(verdict: Verdict) -> str:
     """What the table's figures mean."""
     gain = "lift is its gain, in percentage points."
+    if _is_observed(verdict):
+        return (
+            "Observed AUC is the chance that a labelled positive outranks an unlabeled row, which "
+            f"may be a positive too; {gain}"
+        )
     if verdict.metric == AUC:
         return f"AUC is the chance that a positive outranks a negative; {gain}"
     precision = "Precision is the share of alerts that are right"
@@ -61,6 +66,12 @@ def lift(verdict: Verdict) -> str:
     changes = verdict.changes
     if changes and changes.gained is not None:
         text += f": {counted(changes.gained, 'positive')} gained, {count(changes.lost)} lost"
+    if _is_observed(verdict):
+        text += (
+            ". The negatives are unlabeled, so this is the observed lift, and the verdict judges "
+            "that. The true lift has the same sign and is at least as large, by a factor of "
+            "1 / (1 - prior)"
+        )
     return f"{text}."
 
 
@@ -255,3 +266,9 @@ def has_seeds(verdict: Verdict) -> bool:
     """Whether the challenger is a mean over several models, of which only one can ship."""
     arm = verdict.arms.get(verdict.challenger or "")
     return arm is not None and len(arm.seeds) > 1
+
+
+def _is_observed(verdict: Verdict) -> bool:
+    """Whether the gated AUC counts hidden positives as negatives."""
+    study = verdict.pu_auc
+    return verdict.metric == AUC and study is not None and study.negatives == "unlabeled"

@@ -8,9 +8,11 @@ from pydantic import TypeAdapter
 
 from bandgate.judge.results import Verdict
 from bandgate.learn.record import TrainingRecord
+from bandgate.report import facts
 from bandgate.report.canvas import Chart, drawn, percent_axis, trace
 from bandgate.report.formats import words
-from bandgate.report.pens import Pen, pens
+from bandgate.report.pens import pens
+from bandgate.study.gate import COVERAGE
 
 _CAPTIONS = {
     "validation_coverage": (
@@ -32,7 +34,7 @@ _CAPTIONS = {
     ),
     "band_weight": (
         "Weight of the model's own loss",
-        "Zero is plain cross-entropy, on which every network warms up.",
+        "Zero is plain cross-entropy, on which the built-in losses warm up.",
     ),
     "temperature": ("Temperature", "As it falls, the loss comes closer to counting alerts."),
 }
@@ -53,10 +55,12 @@ def curves(verdict: Verdict) -> list[Chart]:
             if any(value is not None for value in values):
                 by_curve.setdefault(curve, {})[arm] = record
     known_first = dict.fromkeys([*_CAPTIONS, *by_curve])
-    return [_chart(each, by_curve[each], pens(verdict)) for each in known_first if each in by_curve]
+    return [_chart(each, by_curve[each], verdict) for each in known_first if each in by_curve]
 
 
-def _chart(curve: str, arms: Mapping[str, TrainingRecord], pen: Mapping[str, Pen]) -> Chart:
+def _chart(curve: str, arms: Mapping[str, TrainingRecord], verdict: Verdict) -> Chart:
+    pen = pens(verdict)
+
     def draw(axes: Axes) -> None:
         for arm, record in arms.items():
             progress = [step / max(record.steps[-1], 1) for step in record.steps]
@@ -76,4 +80,10 @@ def _chart(curve: str, arms: Mapping[str, TrainingRecord], pen: Mapping[str, Pen
             axes.yaxis.set_major_formatter(lambda value, _: f"{value:,g}")
 
     title, note = _CAPTIONS.get(curve, (words(curve), ""))
+    if curve.endswith("coverage") and verdict.metric != COVERAGE:
+        title = title.replace("Coverage", "Positives ranked at the top,")
+        note = (
+            f"This is not {facts.metric(verdict)}: training watches the share of all positives "
+            f"that reach the top of the ranking. {note}"
+        )
     return Chart(title, drawn(title, draw), {arm: pen[arm] for arm in arms}, note)

@@ -1,12 +1,17 @@
 import re
+from dataclasses import asdict
 from html import unescape
 
 import numpy as np
 import pytest
 
 from bandgate import compare
+from bandgate.judge.pu import assess
+from bandgate.learn.record import TrainingRecord
+from bandgate.report import training
 from bandgate.report.html import render
 from bandgate.report.text import summary
+from bandgate.rows import Rows
 
 FORMULA = "3tp/(3tp+fp+2fn)"
 
@@ -40,3 +45,22 @@ def test_the_screen_and_the_page_speak_of_the_metric_in_use(metric, heading):
     assert ("Recall" in screen) == (metric != "auc")
     assert f"{heading} per day" in page and "Jackknife by day" in " ".join(page.split())
     assert not re.search("[Cc]overage|[Bb]udget|None", screen + page)
+
+
+@pytest.mark.parametrize("unlabeled", [True, False])
+def test_an_auc_against_unlabeled_rows_is_called_the_observed_one(unlabeled):
+    rows, arms = Rows(np.arange(100) >= 80), {"challenger": np.arange(100.0)[None]}
+    terms = {"prior": None, "confidence": 0.95, "baseline": None, "challenger": None}
+    found = assess(rows, arms, unlabeled=unlabeled, shipped_index=0, **terms)
+    screen = " ".join(summary(verdict_under("auc").model_copy(update={"pu_auc": found})).split())
+    assert ("this is the observed lift" in screen) == ("Observed AUC" in screen) == unlabeled
+
+
+def test_the_training_chart_says_that_it_is_not_the_gated_metric():
+    verdict = verdict_under("f1")
+    record = TrainingRecord([1, 2], {"validation_coverage": [0.3, 0.4]}, 2, [])
+    arms = {
+        "challenger": verdict.arms["challenger"].model_copy(update={"training": asdict(record)})
+    }
+    (chart,) = training.curves(verdict.model_copy(update={"arms": verdict.arms | arms}))
+    assert "Coverage" not in chart.title and chart.note.startswith("This is not F1")
