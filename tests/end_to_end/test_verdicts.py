@@ -62,6 +62,7 @@ def test_the_incumbent_is_the_baseline_and_never_a_feature(run):
     assert verdict["shipped"]["lift"]["low"] > 0.01
     assert verdict["shipped"]["volume"]["ratio"] == pytest.approx(1, abs=0.3)
     assert {driver["feature"] for driver in verdict["drivers"][:2]} == {"a", "b"}
+    assert "known before the outcome" in Path("out/report.html").read_text()
     assert '"live"' not in Path("out/model/encoding.json").read_text()
 
 

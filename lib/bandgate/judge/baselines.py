@@ -20,7 +20,7 @@ def baseline_checks(verdict: Verdict, test: Scores, baselines: Sequence[str]) ->
         value, chance = verdict.arms[name].value, _chance(verdict)
         if value is None or (chance is not None and round(value - chance, 9) > 0):
             continue
-        if len(test.arms[name]) == 1 and _is_reversed(test.rows.labels, test.arms[name][0]):
+        if all(_is_reversed(test.rows.labels, seed) for seed in test.arms[name]):
             message = (
                 f"{name} ranks positives below the other rows, so any model would beat it. A "
                 "higher score must mean more likely positive: negate it, or check `positive`."

@@ -20,6 +20,7 @@ from bandgate.study import INCUMBENT
 from bandgate.study.gate import AUC, COVERAGE
 
 _TIE = 1e-12
+_DRIVERS_NAMED = 3
 SEGMENT_WORDS = {
     Status.FAIL: "harmed",
     Status.WARN: "in doubt",
@@ -221,6 +222,14 @@ def looks(verdict: Verdict) -> str:
         text = f"Test rows used {'once' if used.number == 1 else f'{used.number:,} times'}."
     risk = level(used.false_adoption)
     return f"{text} A model no better than the margin is adopted at most about {risk} of the time."
+
+
+def drivers(verdict: Verdict) -> str:
+    """The shipped model's main features, where a signer would recognise a leak."""
+    named = [driver.feature for driver in verdict.drivers[:_DRIVERS_NAMED] if driver.share > 0]
+    if not named:
+        return ""
+    return f"{', '.join(named)}. Check that each is known before the outcome."
 
 
 def label_bias(verdict: Verdict) -> str:

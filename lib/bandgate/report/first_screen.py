@@ -18,6 +18,7 @@ _RESULTS = {
     "Segments": facts.segments,
     "Overlap": facts.overlap,
     "Threshold": facts.threshold,
+    "Relies on": facts.drivers,
 }
 _TERMS = {
     "Rule": facts.rule,
