@@ -17,6 +17,7 @@ from bandgate.utility import Utility
 LEAST_TO_CONFIRM = 10
 """Held-out rows of each class that it takes to show that the level was met."""
 
+CALIBRATION_FORMAT = 1
 _FILE = "calibration.json"
 
 
@@ -71,13 +72,15 @@ class Calibration:
 
     def save(self, directory: Path) -> None:
         """Write it beside the model."""
-        (directory / _FILE).write_text(json.dumps(asdict(self)), encoding="utf-8")
+        content = {"format": CALIBRATION_FORMAT, **asdict(self)}
+        (directory / _FILE).write_text(json.dumps(content), encoding="utf-8")
 
     @classmethod
     def load(cls, directory: Path) -> Self | None:
         """What a surrogate's fit left in this folder, or None for any other learner's."""
         try:
-            return cls(**json.loads((directory / _FILE).read_bytes()))
+            stored = dict(json.loads((directory / _FILE).read_bytes()))
+            return cls(**stored) if stored.pop("format", None) == CALIBRATION_FORMAT else None
         except (FileNotFoundError, TypeError, ValueError):
             return None
 

@@ -68,7 +68,7 @@ class LinearScorer:
         """Write plain arrays, under the names of the fields that they fill."""
         parts = {"numbers": self.inputs.numbers, "levels": self.inputs.levels, "model": self.model}
         arrays = {
-            f"{name}.{key}": value
+            f"{name}_{key}": value
             for name, part in parts.items()
             for key, value in asdict(part).items()  # type: ignore[call-overload]
         }
@@ -81,7 +81,7 @@ class LinearScorer:
             require_format(int(stored["format"]), LINEAR_FORMAT, directory / _FILE)
 
             def part(name: str, kind: Any) -> Any:
-                return kind(*(stored[f"{name}.{field.name}"] for field in fields(kind)))
+                return kind(*(stored[f"{name}_{field.name}"] for field in fields(kind)))
 
             inputs = Inputs(part("numbers", Numbers), part("levels", Levels))
             return cls(inputs, part("model", Linear))
