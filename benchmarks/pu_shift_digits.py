@@ -5,7 +5,7 @@ target. From 60% of the images, 50 positives and 3,000 rows of each domain are d
 replacement; the other images, weighted as in the target, are the test. No setting is tuned.
 
 Run `python -m benchmarks.pu_shift_digits DATA`, where `DATA/shift/mnist_5k.parquet` has a column
-`digit` and the pixels. It takes about six minutes on one core.
+`digit` and the pixels. It takes about four minutes on one core.
 """
 
 import argparse
