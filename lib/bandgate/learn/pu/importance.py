@@ -81,7 +81,7 @@ class Domain:
         """A random half of the clusters, or of the rows if the clusters are too few."""
         if self.clusters is not None:
             _, codes, sizes = np.unique(self.clusters, return_inverse=True, return_counts=True)
-            if effective_count(sizes) >= _FEWEST_CLUSTERS:
+            if effective_count(sizes.astype(float)) >= _FEWEST_CLUSTERS:
                 return rng.permutation(len(sizes))[codes] % 2 == 0
         return rng.permutation(len(self)) % 2 == 0
 
