@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -139,3 +140,12 @@ def test_the_pu_auc_command_agrees_with_the_function(bandgate):
     assert bandgate(*command, "--prior", "1.5").code == 2
     frame.assign(fraud=0).to_csv("scores.csv", index=False)
     assert bandgate(*command).code == 2
+
+
+def test_a_daily_count_keeps_its_size_under_importance_weights(run):
+    frame = payments(20_000).assign(at=pd.date_range("2025-01-01", periods=20_000, freq="432s"))
+    target = write_target(lambda rows: np.where(rows["a"] > 0, 1, 0.4))
+    keys = {"time": "at", "incumbent": "live", "arms": {"rule": PRODUCT}}
+    _, verdict = run(write_study(frame, budget="8/day", target=target, **keys))
+
+    assert (verdict["verdict"], verdict["queue"]["alerts"]) == ("ADOPT", 8 * 20)

@@ -39,7 +39,10 @@ def test_a_study_opens_and_deals_its_rows_as_it_did():
 
     stored = json.loads((FORMAT_1 / "verdict.json").read_text())
     assert {name: len(split.rows) for name, split in splits.items()} == stored["rows"]
-    assert (str(study.budget), study.gate.min_lift) == (stored["budget"], stored["rule"]["min_lift"])
+    assert (str(study.budget), study.gate.min_lift) == (
+        stored["budget"],
+        stored["rule"]["min_lift"],
+    )
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from bandgate.errors import BandgateError
-from bandgate.learn.losses.band import score_scale
+from bandgate.learn.losses.band import NARROWEST, working_scale
 from bandgate.learn.losses.schedule import annealed, blend_weight
 from bandgate.learn.minibatch import Batch, Loss
 from bandgate.learn.objectives import balanced_log_loss, cross_entropy
@@ -15,7 +15,6 @@ from bandgate.learn.record import FitFailed
 from bandgate.learn.sampling import Sampler
 
 _FIRST_TEMPERATURE = 0.2
-_NARROWEST = 1e-6
 _NEGLIGIBLE_GRADIENT = 1e-3
 
 
@@ -112,12 +111,9 @@ class Blend:
             ) from error
 
     def _scale(self, negatives: Tensor, band: Tensor) -> float:
-        """The interquartile range or, where most rows are alike, the whole range."""
-        scale = score_scale(negatives).item()
-        if scale < _NARROWEST:
-            scale = (torch.maximum(band[0], negatives.max()) - negatives.min()).item()
-        self._flat_steps += scale < _NARROWEST
-        return max(scale, _NARROWEST)
+        scale = working_scale(negatives, band[0])
+        self._flat_steps += scale <= NARROWEST
+        return scale
 
     def _count_moved(
         self, own: Tensor, positives: Tensor, negatives: Tensor, band: Tensor

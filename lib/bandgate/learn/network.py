@@ -100,13 +100,21 @@ class Network:
 
     def forward(self, numbers: Tensor, levels: Tensor) -> Tensor:
         """One score for each row, with gradient."""
-        of_levels, weights, biases, *later = self.parameters
+        return self._through(self.parameters, numbers, levels).view(-1)
+
+    def last_units(self, numbers: Tensor, levels: Tensor) -> Tensor:
+        """What the last layer sees. It needs a hidden layer."""
+        return functional.silu(self._through(self.parameters[:-2], numbers, levels))
+
+    @staticmethod
+    def _through(layers: Sequence[Tensor], numbers: Tensor, levels: Tensor) -> Tensor:
+        of_levels, weights, biases, *later = layers
         units = torch.addmm(biases, numbers, weights)
         if len(of_levels):
             units = units + _SumOfRows.apply(of_levels, levels)
         for weights, biases in zip(later[::2], later[1::2], strict=True):
             units = torch.addmm(biases, functional.silu(units), weights)
-        return units.view(-1)
+        return units
 
     @torch.no_grad()
     def scan(self, rows: Prepared) -> NDArray[np.float32]:

@@ -36,6 +36,7 @@ _CAPTIONS = {
         "Weight of the model's own loss",
         "Zero is plain cross-entropy, on which the built-in losses warm up.",
     ),
+    "score_spread": ("Spread of the scores", "A steep fall means that the ranking is going flat."),
     "temperature": ("Temperature", "As it falls, the loss comes closer to counting alerts."),
 }
 

@@ -14,6 +14,8 @@ QUARTILES = (0.25, 0.75)
 # Keeps a product that is whole on paper, such as 0.29 * 100, from rounding down a rank.
 _ROUNDING = 1 + 1e-12
 
+NARROWEST = 1e-6
+
 
 def widened(scores: Tensor) -> Tensor:
     """The scores in float32, or in float64 if they already are. Gradient still flows."""
@@ -71,3 +73,11 @@ def _weighted_quantiles(scores: Tensor, rates: Sequence[float], weights: Tensor)
     allowed = np.multiply(rates, (through[-1] - 1) * _ROUNDING)
     ranks = np.searchsorted(through[:-1], allowed, side="right")
     return torch.from_numpy(values[order[ranks]]).to(scores.device)
+
+
+def working_scale(negatives: Tensor, top: Tensor) -> float:
+    """`score_scale` or, where most rows are alike, the range up to `top`. At least `NARROWEST`."""
+    scale = score_scale(negatives).item()
+    if scale < NARROWEST:
+        scale = (torch.maximum(top, negatives.max()) - negatives.min()).item()
+    return max(scale, NARROWEST)

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
 from bandgate.learn.contract import Sample
 from bandgate.learn.losses import surrogates
-from bandgate.learn.losses.band import score_scale
+from bandgate.learn.losses.band import NARROWEST, working_scale
 from bandgate.learn.losses.schedule import annealed
 from bandgate.learn.objectives import balanced_log_loss
 from bandgate.learn.pu import risks
@@ -26,7 +25,6 @@ from bandgate.learn.search import searching
 
 _UPPER_EDGE, _LOWER_EDGE = 0.5, 1.5
 _FIRST_TEMPERATURE = 0.5
-_NARROWEST = 1e-6
 
 
 @searching(**NETWORK_SPACE, loss_weight=[0.8, 0.5], mix=[0.0, 0.5])
@@ -65,7 +63,8 @@ class PUBand(PULearner):
             band = top[round(len(top) * _UPPER_EDGE / _LOWER_EDGE) :]
             cooled = (progress - self.warmup) / (1 - self.warmup)
             start = max(_FIRST_TEMPERATURE, self.temperature)
-            width = annealed(cooled, start=start, end=self.temperature) * _spread(others, band)
+            temperature = annealed(cooled, start=start, end=self.temperature)
+            width = temperature * working_scale(others, band[0])
             own, rest = band_risk(positives, band, width), 1 - self.loss_weight
             return self.loss_weight * own + rest * balanced_log_loss(positives, others)
 
@@ -79,7 +78,7 @@ def band_risk(positives: Tensor, band: Tensor, width: float) -> Tensor:
     positives are below the band, drawing all scores together would lower it too, and a network
     then collapses. So the gradient, though not the value, treats the margins' size as fixed.
     """
-    size = (positives - band.mean()).abs().mean() + _NARROWEST
+    size = (positives - band.mean()).abs().mean() + NARROWEST
     one = size.detach() / size
     return surrogates.pairwise(positives * one, band * one, width)
 
@@ -95,11 +94,3 @@ def _contest(source: Sample, target: NDArray[np.float32] | None, mix: float) -> 
         parts.append((target, np.full(len(target), (1 - of_source) / len(target))))
     features, weights = (np.concatenate(each) for each in zip(*parts, strict=True))
     return Sample(features, np.arange(len(weights)) < len(parts[0][1]), weights)
-
-
-def _spread(others: Tensor, band: Tensor) -> float:
-    """The interquartile range or, where most rows are alike, the whole range."""
-    spread = score_scale(others).item()
-    if spread < _NARROWEST:
-        spread = (torch.maximum(band[0], others.max()) - others.min()).item()
-    return max(spread, _NARROWEST)

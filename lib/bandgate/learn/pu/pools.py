@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from bandgate.learn.contract import Sample
 from bandgate.learn.network import Network, Prepared
@@ -80,7 +79,7 @@ class Pools:
         rows, sizes = self._noisy(parts), [len(part) for part in parts]
         if not self.network.hidden:
             return self.network.forward(rows.numbers, rows.levels).split(sizes), rows
-        units = _last_units(self.network, rows)
+        units = self.network.last_units(rows.numbers, rows.levels)
         weights, bias = self.network.parameters[-2:]
         scores = torch.addmm(bias, units, weights).view(-1)
         return scores.split(sizes), Prepared(units, rows.levels[:, :0])
@@ -97,13 +96,3 @@ class Pools:
         start = int(self.rng.integers(_JITTER_ROWS - len(rows)))
         rows.numbers.add_(self._jitter[start : start + len(rows)])
         return rows
-
-
-def _last_units(network: Network, rows: Prepared) -> Tensor:
-    of_levels, weights, biases, *later = network.parameters[:-2]
-    units = torch.addmm(biases, rows.numbers, weights)
-    if len(of_levels):
-        units = units + functional.embedding_bag(rows.levels, of_levels, mode="sum")
-    for weights, biases in zip(later[::2], later[1::2], strict=True):
-        units = torch.addmm(biases, functional.silu(units), weights)
-    return functional.silu(units)
