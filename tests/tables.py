@@ -6,6 +6,10 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from bandgate.data.reading import read_settled
+from bandgate.data.source import Request
+from bandgate.study import ReadOptions
+
 QUICK_ARMS = {
     "ce": {"loss": "cross-entropy", "with": {"steps": 60}},
     "pauc": {"loss": "pairwise-pauc", "with": {"steps": 60}},
@@ -31,6 +35,13 @@ def payments(rows=12_000, seed=0, *, signal=True):
             "fraud": (risk > 1.8).astype(int),
         }
     )
+
+
+def read_table(path, *, options=None, columns=(), wanted=(), text=(), numbers=()):
+    """A file's frame, read as a file to be scored is."""
+    options = options or ReadOptions()
+    request = Request(Path(path), options, columns, wanted, (), text, numbers, gap_rows=True)
+    return read_settled(request).frame
 
 
 def write_study(frame=None, file="study.yaml", **keys):

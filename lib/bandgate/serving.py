@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
 from bandgate.data.encoding import Encoding
+from bandgate.digests import fingerprint, folder_digest
 from bandgate.errors import BandgateError, require_format
 from bandgate.learn import arms
 from bandgate.learn.contract import Scorer
 from bandgate.learn.record import FitFailed
-from bandgate.store import fingerprint, folder_digest
 from bandgate.study import Arm, ReadOptions
 
 MODEL_FORMAT = 1

@@ -1,6 +1,5 @@
 """A cache of folders, each addressed by the inputs of the step that wrote it."""
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -10,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
+
+from bandgate.digests import fingerprint, folder_digest
 
 _MANIFEST = "manifest.json"
 
@@ -74,29 +75,6 @@ class Store:
             shutil.rmtree(entry, ignore_errors=True)
             draft.rename(entry)
         return Ref(step, key, content, seconds, reused=False)
-
-
-def fingerprint(value: object) -> str:
-    """SHA-256 of a JSON value, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    """SHA-256 of a file's bytes."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def folder_digest(folder: Path, *, without: str) -> str:
-    """SHA-256 of a folder's files and their names, but for the one that records the digest.
-
-    Hidden files are passed over, since file managers leave their own behind.
-    """
-    names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    kept = (name for name in names if not any(part.startswith(".") for part in name.parts))
-    digests = {name.as_posix(): file_digest(folder / name) for name in kept}
-    digests.pop(without, None)
-    return fingerprint(digests)
 
 
 def _content(entry: Path) -> str:

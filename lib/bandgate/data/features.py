@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bandgate.data.cells import CellError
 from bandgate.data.encoding import Encoding
-from bandgate.data.reading import Reading, read
+from bandgate.data.reading import Reading, read_settled
 from bandgate.data.source import Request
 from bandgate.data.times import to_times
 from bandgate.errors import BandgateError
@@ -59,13 +59,11 @@ def read_features(
         *encoding.text_columns,
         *(name for name in (*keep, *optional) if name not in encoding.names),
     )
-    reading = read(
+    return read_settled(
         Request(
             path, options, columns, wanted, optional, text, encoding.number_columns, gap_rows=True
         )
     )
-    reading.require_settled(wanted)
-    return reading
 
 
 def encode(reading: Reading, encoding: Encoding) -> NDArray[np.float32]:

@@ -29,15 +29,14 @@ from bandgate.data.numbers import Notation, to_numbers
 from bandgate.data.source import Request, Source
 from bandgate.data.streams import find_encoding, open_bytes, open_text
 from bandgate.data.workbook import is_workbook, read_workbook
+from bandgate.digests import file_digest
 from bandgate.errors import BandgateError, listing, suggest
-from bandgate.study import ReadOptions
 
 _DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _BINARY_SUFFIXES = {".parquet", ".pq", ".arrow", ".feather", ".xlsx"}
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _COUNTER_NAMES = {"index", "level_0", "row", "row_number", "rownum", "#", "...1"}
 _FORMATS = "Save it as Parquet, CSV, TSV, JSON Lines, Arrow or xlsx."
-_DEFAULTS = ReadOptions()
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,30 +66,15 @@ class Reading:
                 raise self.error(name, self.doubts[name])
 
 
-def read_table(
-    path: Path | str,
-    *,
-    options: ReadOptions = _DEFAULTS,
-    columns: Sequence[str] = (),
-    wanted: Sequence[str] = (),
-    text: Sequence[str] = (),
-    numbers: Sequence[str] = (),
-) -> pd.DataFrame:
-    """Read a table of any supported format as numbers, text and times, in the file's row order.
-
-    `columns` names the columns of a file without a header. `wanted` columns must exist and be
-    unambiguous; they are matched despite case and spacing, and come back in the caller's
-    spelling. Where they exist, `text` columns stay as typed and `numbers` must be numbers or gaps.
-    If the file holds nothing but wanted columns, an empty row between others is a row of gaps.
-    """
-    request = Request(Path(path), options, columns, wanted, (), text, numbers, gap_rows=True)
+def read_settled(request: Request) -> Reading:
+    """As `read`, refusing a wanted column that is in doubt."""
     reading = read(request)
-    reading.require_settled(wanted)
-    return reading.frame
+    reading.require_settled(request.wanted)
+    return reading
 
 
 def read(request: Request) -> Reading:
-    """As `read_table`, for callers that name places or pass the notes on."""
+    """Read a table of any supported format as numbers, text and times, in the file's row order."""
     columns: dict[str, pd.Series] = {}
     doubts: dict[str, CellError] = {}
     left_out: list[str] = []
@@ -124,8 +108,7 @@ def digest(path: Path | str) -> str:
     path = Path(path)
     with _readable(path):
         if not path.is_dir():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return file_digest(path)
         parts = (f"{file.relative_to(path)}\0{digest(file)}\0" for file in folder_files(path))
         return hashlib.sha256(os.fsencode("".join(parts))).hexdigest()
 

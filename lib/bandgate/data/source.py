@@ -13,7 +13,11 @@ from bandgate.study import ReadOptions
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A file and what the caller knows about it; `reading.read_table` explains most fields.
+    """A file and what the caller knows about it.
+
+    `columns` names the columns of a file without a header. `wanted` columns must exist and be
+    unambiguous; they are matched despite case and spacing, and come back in the caller's
+    spelling. Where they exist, `text` columns stay as typed and `numbers` must be numbers or gaps.
 
     `optional` names are matched like `wanted` ones, but may be absent. With `gap_rows`, a row of
     empty cells is data if the file has only wanted columns.

@@ -1,8 +1,7 @@
-"""The one minibatch training loop, which every neural arm shares."""
+"""The minibatch training loop of every arm that names a `loss`."""
 
 import math
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -11,37 +10,25 @@ from torch import Tensor
 
 from bandgate.learn.blend import Blend, Reading
 from bandgate.learn.checkpoints import Checkpoints
-from bandgate.learn.contract import Sample, Scorer, TrainingData, require_both_classes
-from bandgate.learn.inputs import Levels, Numbers
+from bandgate.learn.contract import Sample, TrainingData, require_both_classes
 from bandgate.learn.minibatch import Loss
 from bandgate.learn.network import Network, one_thread
+from bandgate.learn.network_learner import NetworkLearner, checkpoint_steps, initial_network
 from bandgate.learn.optimiser import Optimiser
 from bandgate.learn.recipe import Recipe
 from bandgate.learn.record import FitFailed, TrainingRecord
 from bandgate.learn.sampling import Sampler
 from bandgate.learn.thinning import thinned
 
-_CHECKPOINTS = 10
 _POOL_CELLS, _FEWEST_POOLED, _MOST_POOLED = 2**26, 50_000, 2_000_000
-_ROWS_FOR_INPUTS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
-class NeuralLearner:
+class NeuralLearner(NetworkLearner):
     """Trains the shared network on `loss`. Equal seeds share their initial weights and warm-up."""
 
     loss: Loss
     recipe: Recipe
-
-    def fit(self, data: TrainingData, *, seed: int, out: Path) -> None:
-        """Write the network and its training record into `out`."""
-        network, record = self.train(data, seed=seed)
-        network.save(out)
-        record.save(out)
-
-    def load(self, directory: Path) -> Scorer:
-        """The network that `fit` wrote."""
-        return Network.load(directory).score
 
     def train(self, data: TrainingData, *, seed: int) -> tuple[Network, TrainingRecord]:
         """Fit in memory, on a GPU if there is one. The network comes back on the CPU."""
@@ -74,9 +61,7 @@ class _Fit:
         self.data, self.rng, recipe = data, rng, learner.recipe
         pool = _pool(data.train, rng)
         positives = int(np.count_nonzero(pool.labels))
-        typical = thinned(pool, _ROWS_FOR_INPUTS // 4, _ROWS_FOR_INPUTS, rng).features
-        inputs = Numbers.fit(typical, data.categories), Levels.fit(typical, data.categories)
-        self.network = Network.initial(*inputs, recipe.hidden, rng, device)
+        self.network = initial_network(pool, data.categories, recipe.hidden, rng, device)
         self.steps = recipe.steps_for(positives)
         self.checkpoints = Checkpoints(data, rng)
         beta = recipe.beta or data.budget
@@ -98,7 +83,7 @@ class _Fit:
 
         A state of the warm-up is never the result, or the arm's own loss would go untested.
         """
-        stops = [self.steps * (at + 1) // _CHECKPOINTS for at in range(_CHECKPOINTS)]
+        stops = checkpoint_steps(self.steps)
         warm = sum(self.blend.warming_up(self._progress(stop)) for stop in stops)
         self._train_to(stops[:warm])
         if warm:

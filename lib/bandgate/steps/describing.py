@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 from pydantic import JsonValue
 
+from bandgate.digests import fingerprint
 from bandgate.judge.results import ArmResult, Driver, Span, Verdict
 from bandgate.judge.selection import budget_share
 from bandgate.learn.diagnosis import diagnose
@@ -17,7 +18,6 @@ from bandgate.steps.fitting import Fit
 from bandgate.steps.preparing import Sources
 from bandgate.steps.searching import by_arm
 from bandgate.steps.versions import versions
-from bandgate.store import fingerprint
 from bandgate.study import INCUMBENT, Study
 
 _DRIVERS_SHOWN = 15
@@ -114,13 +114,15 @@ def _described(result: ArmResult, fits: Sequence[Fit], shown: int) -> ArmResult:
 def _diagnosis(
     study: Study, dataset: StoredDataset, baseline: Sequence[Fit]
 ) -> dict[str, JsonValue] | None:
+    if not study.gate.needs_budget:
+        return None
     validation = dataset.split("validation")
     scores: Floats | None
     if study.baselines[0] == INCUMBENT:
         scores = validation.incumbent
     else:
         scores = next((fit.validation_scores() for fit in baseline if not fit.failure), None)
-    if scores is None or not study.gate.needs_budget:
+    if scores is None:
         return None
     rows = validation.rows
     return asdict(diagnose(rows.labels, scores, budget_share(rows, study.budget), rows.weights))

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from bandgate.checks import Check, Status
 from bandgate.data.dataset import Split
+from bandgate.digests import file_digest
 from bandgate.judge import selection
 from bandgate.judge.pool import stability_check
 from bandgate.learn import arms
@@ -18,7 +19,7 @@ from bandgate.progress import log
 from bandgate.serving import checked_scores
 from bandgate.steps.dataset import StoredDataset, read_checks, write_checks
 from bandgate.steps.versions import versions
-from bandgate.store import Ref, file_digest
+from bandgate.store import Ref
 from bandgate.study import Arm, Study
 
 _MODEL, _SCORES, _FAILURE = "model", "scores.npy", "failure.txt"
@@ -29,13 +30,16 @@ class Job:
     """What to fit. `stage` is `trial` in the search and `seed` after it; `number` counts from 1."""
 
     name: str
-    arm: Arm
     settings: dict[str, JsonValue]
     seed: int
     stage: str
     number: int
     dataset: StoredDataset
     study: Study
+
+    @property
+    def arm(self) -> Arm:
+        return self.study.arms[self.name]
 
     @property
     def title(self) -> str:

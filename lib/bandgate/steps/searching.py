@@ -30,7 +30,7 @@ def trial_jobs(study: Study, dataset: StoredDataset) -> list[Job]:
     """The search. Trial `i` has the same seed in every arm."""
     first = study.seed * _SEED_BLOCK
     return [
-        Job(name, arm, settings, first + i, "trial", i + 1, dataset, study)
+        Job(name, settings, first + i, "trial", i + 1, dataset, study)
         for name, arm in study.arms.items()
         for i, settings in enumerate(arms.trials(arm, study.trials, study.seed))
     ]

@@ -11,9 +11,9 @@ from bandgate.checks import failures
 from bandgate.data.dataset import Split, build_dataset, load_tables
 from bandgate.data.example import write_flights
 from bandgate.data.hashing import identifier_hashes, numbered, row_hashes
-from bandgate.data.reading import read_table
 from bandgate.errors import BandgateError
 from bandgate.study import Study
+from tests.tables import read_table
 
 DAY = np.timedelta64(1, "D")
 

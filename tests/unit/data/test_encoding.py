@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from bandgate.data.encoding import MAX_CODES, Encoding
-from bandgate.data.reading import read_table
 from bandgate.errors import BandgateError
+from tests.tables import read_table
 
 NAN = np.nan
 TRAIN = pd.DataFrame(

@@ -13,10 +13,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from bandgate.data import writing
-from bandgate.data.reading import read_table
 from bandgate.data.writing import check_writable, write_table
 from bandgate.errors import BandgateError
 from bandgate.study import ReadOptions
+from tests.tables import read_table
 
 FRAME = pd.DataFrame(
     {

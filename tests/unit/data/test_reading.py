@@ -16,10 +16,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from bandgate.data import limits, streams
-from bandgate.data.reading import digest, read, read_table
+from bandgate.data.reading import digest, read
 from bandgate.data.source import Request
 from bandgate.errors import BandgateError
 from bandgate.study import ReadOptions
+from tests.tables import read_table
 
 CLEAN = "id,amount,kind,is_fraud\n007,1234.5,card,1\n012,0.25,café,0\n013,,wire,0\n"
 NAMES = ["id", "amount", "kind", "is_fraud"]

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bandgate.data.numbers import Notation, to_numbers
-from bandgate.data.reading import read_table
 from bandgate.data.times import to_times
 from bandgate.errors import BandgateError
 from bandgate.study import ReadOptions
+from tests.tables import read_table
 
 
 @pytest.fixture

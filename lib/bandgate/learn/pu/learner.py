@@ -1,10 +1,9 @@
 """What the learners share: the baseline's network and optimiser, fed from three pools."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -14,10 +13,10 @@ from pydantic import Field
 from torch import Tensor
 
 from bandgate.learn.checkpoints import Checkpoints
-from bandgate.learn.contract import Sample, Scorer, TrainingData, require_both_classes
-from bandgate.learn.inputs import Levels, Numbers
+from bandgate.learn.contract import Sample, TrainingData, require_both_classes
 from bandgate.learn.losses.band import score_scale
 from bandgate.learn.network import Network, one_thread
+from bandgate.learn.network_learner import NetworkLearner, checkpoint_steps, initial_network
 from bandgate.learn.optimiser import Optimiser
 from bandgate.learn.pu.catalogue import require_inputs
 from bandgate.learn.pu.pools import Pools
@@ -35,9 +34,7 @@ Objective = Callable[[float], Tensor]
 NETWORK_SPACE = declared_space(Recipe)
 
 _BASELINE = Recipe()
-_CHECKPOINTS = 10
 _POOL_CELLS, _FEWEST_POOLED, _MOST_POOLED = 2**25, 50_000, 1_000_000
-_ROWS_FOR_INPUTS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +54,7 @@ class Problem:
 
 @searching(**NETWORK_SPACE)
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PULearner(ABC):
+class PULearner(NetworkLearner):
     """Trains on a subclass's objective. The settings, and their search, are the baseline's."""
 
     name: ClassVar[str]
@@ -74,16 +71,6 @@ class PULearner(ABC):
     def objective(self, problem: Problem) -> Objective:
         """The loss of each step of one fit."""
 
-    def fit(self, data: TrainingData, *, seed: int, out: Path) -> None:
-        """Write the network and its training record into `out`."""
-        network, record = self.train(data, seed=seed)
-        network.save(out)
-        record.save(out)
-
-    def load(self, directory: Path) -> Scorer:
-        """The network that `fit` wrote."""
-        return Network.load(directory).score
-
     def train(self, data: TrainingData, *, seed: int) -> tuple[Network, TrainingRecord]:
         """Fit in memory. Without validation rows, the last step's network is kept."""
         require_both_classes(data.train)
@@ -99,16 +86,14 @@ class PULearner(ABC):
         pool, target = thinned(source, rows // 4, rows, rng), data.target
         if target is not None and len(target) > rows:
             target = target[np.sort(rng.choice(len(target), rows, replace=False))]
-        typical = thinned(pool, _ROWS_FOR_INPUTS // 4, _ROWS_FOR_INPUTS, rng).features
-        inputs = Numbers.fit(typical, data.categories), Levels.fit(typical, data.categories)
-        network = Network.initial(*inputs, self.hidden, rng, torch.device("cpu"))
+        network = initial_network(pool, data.categories, self.hidden, rng, torch.device("cpu"))
         pools = Pools(pool, target, network, noise=self.noise, rng=rng)
         return Problem(pool, target, pools, data.budget, _prior(data, source))
 
     def _descend(self, problem: Problem, data: TrainingData) -> tuple[Network, TrainingRecord]:
         pools, network = problem.pools, problem.pools.network
         steps = Recipe(steps=self.steps).steps_for(len(pools.positives.rows))
-        stops = {steps * (at + 1) // _CHECKPOINTS for at in range(_CHECKPOINTS)}
+        stops = checkpoint_steps(steps)
         objective, optimiser = self.objective(problem), self._optimiser(pools)
         checkpoints = Checkpoints(replace(data, train=_weighted(data)), pools.rng)
         watched = network.prepare(checkpoints.sample.features)

@@ -1,0 +1,54 @@
+"""What every learner of the network does alike: its start, its checkpoints and its files."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bandgate.learn.contract import Sample, Scorer, TrainingData
+from bandgate.learn.inputs import Levels, Numbers
+from bandgate.learn.network import Network
+from bandgate.learn.record import TrainingRecord
+from bandgate.learn.thinning import thinned
+
+_CHECKPOINTS = 10
+_ROWS_FOR_INPUTS = 10_000
+
+
+class NetworkLearner(ABC):
+    """A `Learner` whose model is the network. A subclass says how it is trained."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def train(self, data: TrainingData, *, seed: int) -> tuple[Network, TrainingRecord]:
+        """Fit in memory."""
+
+    def fit(self, data: TrainingData, *, seed: int, out: Path) -> None:
+        """Write the network and its training record into `out`."""
+        network, record = self.train(data, seed=seed)
+        network.save(out)
+        record.save(out)
+
+    def load(self, directory: Path) -> Scorer:
+        """The network that `fit` wrote."""
+        return Network.load(directory).score
+
+
+def initial_network(
+    pool: Sample,
+    categories: tuple[int, ...],
+    hidden: tuple[int, ...],
+    rng: np.random.Generator,
+    device: torch.device,
+) -> Network:
+    """Untrained weights, behind inputs that are fitted to a sample of the training rows."""
+    typical = thinned(pool, _ROWS_FOR_INPUTS // 4, _ROWS_FOR_INPUTS, rng).features
+    inputs = Numbers.fit(typical, categories), Levels.fit(typical, categories)
+    return Network.initial(*inputs, hidden, rng, device)
+
+
+def checkpoint_steps(steps: int) -> list[int]:
+    """The evenly spaced steps after which a fit's state is kept. The last ends the fit."""
+    return [steps * (at + 1) // _CHECKPOINTS for at in range(_CHECKPOINTS)]
