@@ -65,9 +65,9 @@ def _reach_verdict(
         verdict = stop(checked.checks, budget=study.budget, gate=study.gate)
     else:
         log.info("Searching for each arm's settings on validation")
-        trials = _fit_all(searching.trial_jobs(study, dataset), tracker)
+        trials = searching.search(study, dataset, lambda jobs: _fit_all(jobs, tracker))
         choice = pipeline.choose(study, trials, dataset)
-        fits = _fit_all(searching.seed_jobs(study, choice), tracker)
+        fits = searching.measure(study, choice, lambda jobs: _fit_all(jobs, tracker))
         verdict = pipeline.gate(study, choice, fits, checked.checks)
         verdict = pipeline.infer_pu_auc(study, verdict, fits)
     return describing.with_splits(verdict, dataset) if dataset else verdict, fits

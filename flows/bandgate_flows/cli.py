@@ -6,7 +6,7 @@ from importlib import metadata
 from cyclopts import App, CycloptsError, Parameter
 
 from bandgate.errors import BandgateError
-from bandgate_flows.commands import scores, studies
+from bandgate_flows.commands import champions, deployments, scores, starting, studies
 from bandgate_flows.console import guarded
 
 app = App(
@@ -22,13 +22,9 @@ app = App(
     result_action="return_value",
 )
 
-app.command(studies.init)
-app.command(studies.check)
-app.command(studies.run)
-app.command(scores.compare)
-app.command(scores.pu_auc)
-app.command(scores.score)
-app.command(studies.ui)
+for _module in (starting, studies, scores, deployments, champions):
+    for _command in _module.COMMANDS:
+        app.command(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

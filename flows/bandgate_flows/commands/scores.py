@@ -216,3 +216,6 @@ def _pairs(settings: Sequence[str]) -> dict[str, str]:
         if "=" not in setting:
             raise BandgateError(f"--read {setting}: write it as KEY=VALUE, such as decimal=,")
     return dict(setting.split("=", 1) for setting in settings)
+
+
+COMMANDS = (compare, pu_auc, score)

@@ -1,4 +1,4 @@
-"""The commands that start, check, run and review a study."""
+"""The commands that check, run and review a study."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,18 +8,6 @@ from cyclopts import Parameter
 from bandgate.checks import failures
 from bandgate.home import home
 from bandgate_flows.console import Exit, announce, complain, stdout_kept_clear
-
-
-def init(folder: Path, /) -> None:
-    """Write the example study and its table.
-
-    Args:
-        folder: Where to put study.yaml and the flights.
-    """
-    from bandgate.starting import write_example
-
-    study = write_example(folder)
-    print(f"Wrote {study}. Run it with: bandgate run {study}")
 
 
 def check(study: Path, /) -> int:
@@ -68,3 +56,6 @@ def ui(*, port: Annotated[int, Parameter(show_default=True)] = 5000) -> None:
     from bandgate_flows.mlflow_ui import open_ui
 
     open_ui(home(), port)
+
+
+COMMANDS = (check, run, ui)

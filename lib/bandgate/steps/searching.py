@@ -4,7 +4,7 @@ A seed that is lucky on validation stays lucky on test, so nothing that the sear
 measured with the seeds that chose it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from bandgate.judge import selection
@@ -17,6 +17,9 @@ from bandgate.study import Study
 # Each value of `seed` owns a block of seeds: its first half for trials, its second for the fits.
 _SEED_BLOCK = 1000
 
+FitAll = Callable[[Sequence[Job]], list[Fit]]
+"""Fits independent jobs, perhaps side by side, and returns them in the order given."""
+
 
 @dataclass(frozen=True, slots=True)
 class Choice:
@@ -26,14 +29,15 @@ class Choice:
     challenger: str
 
 
-def trial_jobs(study: Study, dataset: StoredDataset) -> list[Job]:
+def search(study: Study, dataset: StoredDataset, fit_all: FitAll) -> list[Fit]:
     """The search. Trial `i` has the same seed in every arm."""
     first = study.seed * _SEED_BLOCK
-    return [
+    jobs = [
         Job(name, settings, first + i, "trial", i + 1, dataset, study)
         for name, arm in study.arms.items()
         for i, settings in enumerate(arms.trials(arm, study.trials, study.seed))
     ]
+    return fit_all(jobs)
 
 
 def choose(study: Study, trials: Sequence[Fit], dataset: StoredDataset) -> Choice:
@@ -45,14 +49,15 @@ def choose(study: Study, trials: Sequence[Fit], dataset: StoredDataset) -> Choic
     return Choice(best, selection.choose_challenger(validation, list(scores), study.budget, metric))
 
 
-def seed_jobs(study: Study, choice: Choice) -> list[Job]:
+def measure(study: Study, choice: Choice, fit_all: FitAll) -> list[Fit]:
     """Each arm's chosen settings under fresh seeds, the same in every arm."""
     first = study.seed * _SEED_BLOCK + _SEED_BLOCK // 2
-    return [
+    jobs = [
         replace(trial.job, seed=first + i, stage="seed", number=i + 1)
         for trial in choice.best.values()
         for i in range(study.seeds)
     ]
+    return fit_all(jobs)
 
 
 def by_arm(fits: Sequence[Fit]) -> dict[str, list[Fit]]:

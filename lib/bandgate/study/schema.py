@@ -118,6 +118,7 @@ class Study(Layout):
     test: Path | None = None
     split: SplitSizes = SplitSizes()
     exclude: Names = ()
+    allow: Names = ()
     expect: Expectations = Field(default={})
     incumbent: str | None = None
     negatives: Literal["confirmed", "unlabeled"] = "confirmed"

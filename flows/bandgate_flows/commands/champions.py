@@ -1,0 +1,3 @@
+"""The commands that move a study's champion."""
+
+COMMANDS = ()

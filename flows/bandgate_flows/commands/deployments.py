@@ -1,0 +1,3 @@
+"""The commands that run studies on a Prefect server."""
+
+COMMANDS = ()
