@@ -1,5 +1,6 @@
 """The error that users see, and the wording that its messages share."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -8,6 +9,15 @@ _NAMES_LISTED = 12
 
 class BandgateError(ValueError):
     """Input that cannot be used. The message says where, what was found and what to do."""
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Whether `error`, or one that led to it, comes from a full disk or an exhausted quota."""
+    if error is None:
+        return False
+    by_number = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    by_sqlite = getattr(error, "sqlite_errorname", None) == "SQLITE_FULL"
+    return by_number or by_sqlite or is_disk_full(error.__cause__ or error.__context__)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,0 +1,68 @@
+"""Which runs of a home are alive. Each holds a lock, which the system frees when it dies."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    """A run's claim to be under way. It stays until someone has closed the run's records."""
+
+    home: Path
+    run: str
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Count the run as alive during the block."""
+        _folder(self.home).mkdir(exist_ok=True)
+        with self._lock():
+            self._file.touch()
+            yield
+
+    def end(self) -> None:
+        """Forget the run."""
+        for path in (self._file, Path(self._lock().lock_file)):
+            path.unlink(missing_ok=True)
+
+    def is_alive(self) -> bool:
+        try:
+            with self._lock(timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    def started(self) -> float:
+        try:
+            return self._file.stat().st_mtime
+        except FileNotFoundError:
+            return time.time()
+
+    @property
+    def _file(self) -> Path:
+        return _folder(self.home) / f"{self.run}.run"
+
+    def _lock(self, timeout: float = -1) -> FileLock:
+        return FileLock(self._file.with_suffix(".lock"), timeout)
+
+
+def abandoned(home: Path) -> list[Lease]:
+    """The runs that died, or could not close their records."""
+    return [lease for lease in _leases(home) if not lease.is_alive()]
+
+
+def busy_since(home: Path) -> float:
+    """When the oldest live run started, or else now."""
+    return min([time.time(), *(lease.started() for lease in _leases(home) if lease.is_alive())])
+
+
+def _leases(home: Path) -> list[Lease]:
+    return [Lease(home, path.stem) for path in _folder(home).glob("*.run")]
+
+
+def _folder(home: Path) -> Path:
+    return home / "running"

@@ -1,0 +1,51 @@
+"""Opening MLflow's store, and saying plainly when it cannot be used."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+
+from bandgate.errors import BandgateError, is_disk_full
+from bandgate_tasks.locations import (
+    Unreachable,
+    local_store,
+    require_answer,
+    sqlite_uri,
+    tracking_uri,
+)
+
+
+def open_client(home: Path) -> MlflowClient:
+    """A client for the runs and the registry in use."""
+    uri = tracking_uri(home)
+    require_answer(uri)
+    with reaching(home):
+        # Two processes that create one SQLite store at the same time break its migrations.
+        with FileLock(home / "mlflow.lock"):
+            if uri == sqlite_uri(local_store(home)) and not local_store(home).exists():
+                _create(local_store(home))
+            return MlflowClient(uri, registry_uri=uri)
+
+
+@contextmanager
+def reaching(home: Path) -> Iterator[None]:
+    """Raise `Unreachable` for any failure of MLflow's, whose own text may hold a password."""
+    try:
+        yield
+    except BandgateError:
+        raise
+    except Exception as error:
+        if is_disk_full(error):
+            raise
+        raise Unreachable(tracking_uri(home), error) from None
+
+
+def _create(store: Path) -> None:
+    """The store appears whole or not at all: MLflow cannot open one that is half migrated."""
+    with tempfile.TemporaryDirectory(dir=store.parent, prefix=".draft-") as scratch:
+        draft = Path(scratch) / store.name
+        MlflowClient(sqlite_uri(draft))
+        draft.replace(store)
