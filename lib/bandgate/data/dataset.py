@@ -10,6 +10,7 @@ from bandgate.checks import Check, failures
 from bandgate.data import quality
 from bandgate.data.cells import is_text
 from bandgate.data.encoding import Encoding
+from bandgate.data.hashing import Hashes
 from bandgate.data.marks import marks
 from bandgate.data.names import name_key
 from bandgate.data.reading import Reading
@@ -17,27 +18,32 @@ from bandgate.data.source import Request
 from bandgate.data.split import Split, take_rows
 from bandgate.data.splitting import Positions, split_rows
 from bandgate.data.table import Table, check_table, newest_time, read_roles, require_finite
-from bandgate.data.twins import twin_groups, twin_hashes
+from bandgate.data.twins import copied_rows, twin_groups, twin_hashes
 from bandgate.rows import Rows
 from bandgate.study import Study
 
-__all__ = ["Dataset", "Split", "build_dataset", "feature_columns", "load_tables"]
+__all__ = ["Dataset", "Split", "build_dataset", "feature_columns", "load_tables", "split_positions"]
 
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
-    """The splits "train", "validation" and "test". If a check failed, they have no features."""
+    """The splits "train", "validation" and "test". If a check failed, they have no features.
+
+    `positions` are those of each split's rows in its table.
+    """
 
     splits: dict[str, Split]
     encoding: Encoding
     checks: list[Check]
+    positions: dict[str, Positions]
 
 
 def load_tables(study: Study) -> tuple[Table, ...]:
     """The study's data and, if it has one, its `test:` file with the same column types."""
     scores = _scores(study)
     expected = tuple(study.expect) if isinstance(study.expect, dict) else ()
-    request = Request(study.data, wanted=study.exclude, optional=expected, numbers=scores)
+    named = (*study.exclude, *study.allow)
+    request = Request(study.data, wanted=named, optional=expected, numbers=scores)
     readings = [read_roles(request, study)]
     features = feature_columns(study, readings[0])
     readings[0].require_settled(features)
@@ -60,12 +66,11 @@ def build_dataset(study: Study, tables: Sequence[Table]) -> Dataset:
     features = feature_columns(study, data.reading)
     checks = [quality.check_gaps(tables, study.time)] if study.time else []
     checks.append(quality.check_finite(tables, features))
-    by_row = not (study.time or study.group or study.entity)
-    twins = [twin_hashes(table, features) if by_row else None for table in tables]
-    parts = [split_rows(data, study, twins[0])]
+    twins = _twins(study, tables)
+    parts = _parts(study, tables, twins[0])
     if study.test:
-        parts.append({"test": np.arange(len(tables[1].frame))})
-        checks += quality.check_test_file(data, tables[1], features, study.time)
+        copied = len(data.frame) - sum(map(len, parts[0].values()))
+        checks += quality.check_test_file(data, tables[1], copied, study.time)
         checks += quality.check_shared_owners(data, tables[1], study)
     rows: dict[str, Rows] = {}
     for table, part, hashes in zip(tables, parts, twins, strict=True):
@@ -83,9 +88,36 @@ def build_dataset(study: Study, tables: Sequence[Table]) -> Dataset:
     splits: dict[str, Split] = {}
     for table, part in zip(tables, parts, strict=True):
         # Another choice of features deals the same rows again, which is no fresh evidence.
-        dealt = by_row and not study.test
+        dealt = twins[0] is not None and not study.test
         splits |= _encode(study, table, part, rows, encoding, dealt=dealt)
-    return Dataset(splits, encoding, checks)
+    return Dataset(splits, encoding, checks, parts[0] | parts[-1])
+
+
+def split_positions(study: Study, tables: Sequence[Table]) -> list[dict[str, Positions]]:
+    """For each table, the positions of its splits' rows."""
+    return _parts(study, tables, _twins(study, tables[:1])[0])
+
+
+def _twins(study: Study, tables: Sequence[Table]) -> list[Hashes | None]:
+    """Each table's row hashes, if no role says how to split."""
+    features = feature_columns(study, tables[0].reading)
+    by_row = not (study.time or study.group or study.entity)
+    return [twin_hashes(table, features) if by_row else None for table in tables]
+
+
+def _parts(
+    study: Study, tables: Sequence[Table], twins: Hashes | None
+) -> list[dict[str, Positions]]:
+    """Rows that are copied in a `test:` file are neither trained nor validated on."""
+    data = tables[0]
+    part = split_rows(data, study, twins)
+    if not study.test:
+        return [part]
+    test = tables[1].frame
+    compared = [*feature_columns(study, data.reading), *filter(None, [study.time])]
+    copied = copied_rows(data.frame, test, compared)
+    kept = {name: positions[~copied[positions]] for name, positions in part.items()}
+    return [kept, {"test": np.arange(len(test))}]
 
 
 def _encode(

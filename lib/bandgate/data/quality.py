@@ -9,7 +9,7 @@ import pandas as pd
 from bandgate.checks import Check, Status
 from bandgate.data.cells import first, is_text, is_time
 from bandgate.data.encoding import LARGEST, MAX_CODES, Encoding
-from bandgate.data.hashing import identifier_hashes, row_hashes
+from bandgate.data.hashing import identifier_hashes
 from bandgate.data.splitting import describe_split
 from bandgate.data.table import Table
 from bandgate.errors import listing
@@ -18,8 +18,6 @@ from bandgate.study import Study
 
 _FALSE_GAP_RATE = 0.01
 _DAYS_CHECKED_UP_TO = 28
-_COPIED_SHARE = 0.1
-_COPIED_ROWS = 10
 
 
 def check_gaps(tables: Sequence[Table], time: str) -> Check:
@@ -102,26 +100,18 @@ def check_splits(splits: Mapping[str, Rows], study: Study) -> Check:
     return Check("split", Status.FAIL, message + remedy)
 
 
-def check_test_file(
-    data: Table, test: Table, features: Sequence[str], time: str | None
-) -> Iterator[Check]:
-    """A `test:` file should hold new rows, and later ones."""
-    names = [*features, *([time] if time else [])]
-    known = pd.Series(row_hashes(data.frame, names))
-    repeated = int(pd.Series(row_hashes(test.frame, names)).isin(known).sum())
-    share, natural = repeated / len(test.frame), known.duplicated(keep=False).mean()
-    message = (
-        f"{repeated:,} rows of {test.path.name} ({share:.1%}) repeat a row of {data.path.name}, "
-        f"where {natural:.1%} of the rows have a twin."
-    )
-    status = Status.PASS
-    if share > natural:
-        copied = share > natural + _COPIED_SHARE and repeated >= _COPIED_ROWS
-        status = Status.FAIL if copied else Status.WARN
-        message += (
-            " A test on rows that a model has seen rewards memory: remove them from one file."
+def check_test_file(data: Table, test: Table, copied: int, time: str | None) -> Iterator[Check]:
+    """A `test:` file should hold new rows, and later ones. `copied` rows of the data are in it."""
+    if copied:
+        message = (
+            f"{copied:,} of the {len(data.frame):,} rows of {data.path.name} stand in "
+            f"{test.path.name} too. They are left out of training and validation, since a test on "
+            "rows that a model has seen rewards memory. Remove them from one file."
         )
-    yield Check("test-overlap", status, message, observed=repeated)
+        yield Check("test-overlap", Status.WARN, message, observed=copied, required=0)
+    else:
+        message = f"No row of {test.path.name} is a copy of a row of {data.path.name}."
+        yield Check("test-overlap", Status.PASS, message, observed=0)
     if time and (early := int((test.frame[time] < data.frame[time].max()).sum())):
         message = (
             f"{early:,} rows of {test.path.name} are older than the newest row of "

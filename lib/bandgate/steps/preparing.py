@@ -14,6 +14,7 @@ from bandgate.data.table import Table
 from bandgate.errors import BandgateError
 from bandgate.judge.planning import power_check
 from bandgate.judge.pool import pool_checks
+from bandgate.leaks import leak_checks
 from bandgate.learn.pu.assumptions import assumptions
 from bandgate.steps.dataset import (
     ENCODING,
@@ -28,7 +29,7 @@ from bandgate.steps.versions import versions
 from bandgate.store import Store
 from bandgate.study import Layout, Study
 
-_DATASET_KEYS = {*Layout.model_fields, "split", "exclude", "incumbent"}
+_DATASET_KEYS = {*Layout.model_fields, "split", "exclude", "allow", "incumbent"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,17 +74,23 @@ def validate(
 def prepare(study: Study, sources: Sources, store: Store) -> StoredDataset:
     """Split the tables, and encode them and the target rows with what the training rows show.
 
-    If one of this step's checks fails, it stores nothing else.
+    It also looks for leaks. If one of this step's checks fails, it stores nothing else.
     """
 
     def build(out: Path) -> None:
-        dataset = build_dataset(study, load_tables(study))
-        write_checks(out, dataset.checks)
-        if not failures(dataset.checks):
+        tables = load_tables(study)
+        dataset = build_dataset(study, tables)
+        checks = dataset.checks
+        if not failures(checks):
+            checks = [*checks, *leak_checks(study, tables, dataset)]
+        del tables
+        write_checks(out, checks)
+        if not failures(checks):
             _save(study, dataset, out)
         _require_unchanged(study, sources)
 
-    inputs = _table_inputs(study, sources) | {"target": sources.target}
+    hidden = study.model_dump(mode="json", include={"negatives", "prior"})
+    inputs = _table_inputs(study, sources) | hidden | {"target": sources.target}
     return StoredDataset(store, store.ensure("prepare", inputs, build))
 
 

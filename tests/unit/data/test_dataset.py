@@ -208,11 +208,25 @@ def test_label_delay_counts_from_the_newest_time_of_both_files(study, save, paym
 
 def test_a_test_file_that_repeats_or_precedes_the_data_is_flagged(build, save, payments):
     dataset = build(payments, test=save(payments[:300], "test.csv"), time="created")
-    assert check(dataset, "test-overlap").status == "fail"
+    assert check(dataset, "test-overlap").status == "warn"
     assert check(dataset, "test-order").status == "warn"
     coarse = payments[["channel", "live", "fraud"]]
     dataset = build(coarse[:1_500], test=save(coarse[1_500:], "test.csv"))
     assert check(dataset, "test-overlap").status == "pass"
+
+
+@pytest.mark.parametrize("copied", ["a third", "the positives", "all", "coarse rows"])
+def test_no_model_meets_a_row_that_is_copied_in_the_test_file(build, save, payments, copied):
+    if copied == "coarse rows":
+        payments = payments[["customer", "channel", "visits", "live", "fraud"]]
+    data = payments[:1_500]
+    copies = {"the positives": data[data.fraud == 1], "all": data}.get(copied, data[:500])
+    dataset = build(data, test=save(pd.concat([copies, payments[1_500:]]), "test.csv"))
+    found = members(dataset)
+    assert not (found["train"] | found["validation"]) & found["test"]
+    assert len(found["test"]) == len(copies) + 500
+    assert check(dataset, "test-overlap").status == "warn"
+    assert bool(failures(dataset.checks)) == (copied in ("the positives", "all"))
 
 
 def test_a_stored_split_loads_as_it_was(build, payments, tmp_path):
