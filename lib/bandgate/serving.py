@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
 from bandgate.data.encoding import Encoding
+from bandgate.data.frames import settled
 from bandgate.digests import fingerprint, folder_digest
 from bandgate.errors import BandgateError, require_format
 from bandgate.learn import arms
@@ -57,7 +58,7 @@ class Model:
         """Load a run's `model/` folder. The run's own folder will do as well."""
         if not (folder / CARD).is_file() and (folder / "model" / CARD).is_file():
             folder = folder / "model"
-        card = _read_card(folder)
+        card = read_card(folder)
         scorer = arms.load(card.arm, card.settings, folder / _LEARNER)
         return cls(card, Encoding.load(folder / _ENCODING), scorer)
 
@@ -65,6 +66,11 @@ class Model:
         """`score` and `alert` for each encoded row, in order."""
         scores = checked_scores(self.scorer, features).astype(np.float64)
         return pd.DataFrame({"score": scores, "alert": scores >= self.card.threshold})
+
+    def score(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """`score` and `alert` for raw rows in memory, which are read as a file's would be."""
+        frame = settled(rows, self.encoding, self.card.read)
+        return self.predict(self.encoding.transform(frame)).set_axis(rows.index)
 
 
 def save_model(folder: Path, card: ModelCard, encoding_file: Path, learner_folder: Path) -> None:
@@ -78,7 +84,7 @@ def save_model(folder: Path, card: ModelCard, encoding_file: Path, learner_folde
 def is_model_folder(folder: Path) -> bool:
     """Whether `folder` is a model as a run left it, with nothing added or changed."""
     try:
-        return bool(_read_card(folder))
+        return bool(read_card(folder))
     except BandgateError:
         return False
 
@@ -99,7 +105,8 @@ def checked_scores(scorer: Scorer, features: NDArray[np.float32]) -> NDArray[np.
     return scores
 
 
-def _read_card(folder: Path) -> ModelCard:
+def read_card(folder: Path) -> ModelCard:
+    """The card of a model folder whose files are all as they were written."""
     path = folder / CARD
     if not path.is_file():
         raise BandgateError(f"{folder}: there is no {CARD} here. Give a run's model/ folder.")

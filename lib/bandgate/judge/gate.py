@@ -1,6 +1,6 @@
 """From test scores to a verdict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from bandgate.budget import Budget
@@ -14,7 +14,7 @@ from bandgate.judge.hearing import Hearing
 from bandgate.judge.results import Contrast, Decision, Looks, Scores, Shipped, Thresholds, Verdict
 from bandgate.judge.reweighting import Reweighting
 from bandgate.judge.rule import Question, alpha_per_look, one_sided
-from bandgate.study import Gate
+from bandgate.study import INCUMBENT, Gate
 
 
 def decide(
@@ -29,6 +29,7 @@ def decide(
     reweighting: Reweighting | None = None,
     checks: Sequence[Check] = (),
     contrasts: Sequence[tuple[str, str]] = (),
+    live: Collection[str] = (INCUMBENT,),
     look: int = 1,
     spent: float | None = None,
     seed: int = 0,
@@ -37,6 +38,7 @@ def decide(
 
     F1 and its family need every seed's `thresholds`, fixed on other rows. Others ignore them.
     `reweighting` is for rows whose weights are estimates, and widens every interval.
+    `live` names the arms that are models in use, which nobody retrains.
     `look` is this verdict's number on these rows, and `spent` the sum of the earlier looks' alphas
     if they may differ from this one's. `contrasts` are pairs (arm, against) whose
     intervals are reported but decide nothing. A failed check, a failed seed in a gated arm or a
@@ -65,7 +67,7 @@ def decide(
     apart = partial(field.measure, reweighting=reweighting, seed=seed, guardrails=False)
     asides = tuple(_contrast(verdict, pair, measured, apart) for pair in contrasts)
     verdict = verdict.model_copy(update={"looks": _looks(gate, look, spent), "contrasts": asides})
-    return _overrule(verdict, gated, budget)
+    return _overrule(verdict, gated, budget, live)
 
 
 def rejected(checks: Sequence[Check], *, budget: Budget | None, gate: Gate) -> Verdict:
@@ -78,6 +80,25 @@ def undecided(checks: Sequence[Check], *, budget: Budget | None, gate: Gate) -> 
     """The verdict on a run that stopped before it had test scores."""
     why = tuple(check.message for check in failures(checks)) or ("No model was judged.",)
     return summary.blank(budget, gate, checks).model_copy(update={"reasons": why})
+
+
+def nothing_new(verdict: Verdict, champion: str) -> Verdict:
+    """KEEP where the shipped model is the champion itself, which no more evidence could change.
+
+    A verdict that is void stays so.
+    """
+    assert verdict.challenger is not None and verdict.looks is not None
+    if verdict.lift is None or failures(verdict.checks) or reasons.looks_spent(verdict.looks):
+        return verdict
+    keep = {"verdict": Decision.KEEP}
+    comparisons = tuple(
+        one.model_copy(update=keep) if one.baseline == champion else one
+        for one in verdict.comparisons
+    )
+    told = (reasons.same_model(verdict.challenger, champion),)
+    return verdict.model_copy(
+        update={**keep, "reasons": told, "comparisons": comparisons, "settle": None}
+    )
 
 
 def _require_arms(
@@ -127,7 +148,9 @@ def _contrast(
     return Contrast(arm=arm, against=against, lift=question.estimate)
 
 
-def _overrule(verdict: Verdict, gated: Sequence[str], budget: Budget | None) -> Verdict:
+def _overrule(
+    verdict: Verdict, gated: Sequence[str], budget: Budget | None, live: Collection[str]
+) -> Verdict:
     """Put what voids the evidence before it, and the small print after."""
     assert verdict.looks is not None
     voiding = [
@@ -136,7 +159,7 @@ def _overrule(verdict: Verdict, gated: Sequence[str], budget: Budget | None) -> 
         reasons.looks_spent(verdict.looks),
     ]
     notes = [
-        reasons.fixed_models(verdict.fixed_models),
+        reasons.fixed_models([arm for arm in verdict.fixed_models if arm not in live]),
         reasons.repeated_looks(verdict.looks, one_sided(verdict.rule.confidence)),
         reasons.idle_budget(verdict.metric) if budget and not verdict.budget else None,
     ]

@@ -12,7 +12,6 @@ from bandgate.judge.results import ArmResult, Looks, Resampling, SegmentResult, 
 from bandgate.judge.reweighting import Reweighed
 from bandgate.judge.rule import MIN_SEEDS
 from bandgate.judge.wording import interval, margin, metric_title, segment_name, signed_points, span
-from bandgate.study import INCUMBENT
 from bandgate.study.gate import COVERAGE
 
 _MOST_TOLD = 6
@@ -92,12 +91,20 @@ def estimated_weights(reweighed: Reweighed | None) -> str | None:
 
 
 def fixed_models(names: Sequence[str]) -> str | None:
-    """That the verdict does not extend to retraining these arms. Nobody retrains the incumbent."""
-    if not (names := [name for name in names if name != INCUMBENT]):
+    """That the verdict does not extend to retraining these arms."""
+    if not names:
         return None
     return (
         f"Judged as fixed models, having fewer than {MIN_SEEDS} seeds: {' and '.join(names)}. "
         "The verdict is about those very scores, and may not hold after retraining."
+    )
+
+
+def same_model(challenger: str, champion: str) -> str:
+    """That the model on offer is in use already."""
+    return (
+        f"The model that {challenger} would ship scores every test row as {champion} does, so "
+        "there is nothing new to adopt."
     )
 
 

@@ -285,7 +285,8 @@ class Verdict(_Result):
 
     With several baselines, `baseline` is the hardest to beat, everything that compares two arms
     refers to it, and `comparisons` holds them all. `fixed_models` names the gated arms that had
-    too few seeds to be judged as recipes.
+    too few seeds to be judged as recipes. `model_version` is the registry's version of an adopted
+    model, and `champion_version` that of the champion among the baselines.
     """
 
     format: int = VERDICT_FORMAT
@@ -301,6 +302,8 @@ class Verdict(_Result):
     positives: dict[str, int] | None = None
     checks: tuple[Check, ...] = ()
     mlflow_run_id: str | None = None
+    model_version: int | None = None
+    champion_version: int | None = None
 
     rule: Rule
     looks: Looks | None = None

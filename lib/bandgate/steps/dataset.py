@@ -12,21 +12,37 @@ from pydantic import TypeAdapter
 from bandgate.checks import Check
 from bandgate.data.dataset import Split
 from bandgate.data.encoding import Encoding
+from bandgate.data.split import take_rows
+from bandgate.rows import Rows
 from bandgate.store import Ref, Store
 
 SPLITS = ("train", "validation", "test")
 ENCODING, TARGET, TARGET_CLUSTERS = "encoding.json", "target.npy", "target-clusters.npy"
+CHAMPION_SCORES, UNSEEN = "scores.npy", "unseen.npy"
 
 _CHECKS = TypeAdapter(list[Check])
 
 
 @dataclass(frozen=True, slots=True)
+class ScoredChampion:
+    """A registered champion, and the entry that holds its scores of the test rows."""
+
+    version: int
+    threshold: float
+    ref: Ref
+
+
+@dataclass(frozen=True, slots=True)
 class StoredDataset:
-    """The encoded splits and, once a study with a `target` has been weighed, their weights."""
+    """The encoded splits and, once a study with a `target` has been weighed, their weights.
+
+    A `champion` plays no part in any fit. It only narrows the test rows that are judged.
+    """
 
     store: Store
     ref: Ref
     weighing: Ref | None = None
+    champion: ScoredChampion | None = None
 
     @property
     def content(self) -> list[str]:
@@ -47,6 +63,20 @@ class StoredDataset:
             return split
         sampling = 1 if split.rows.weights is None else split.rows.weights
         return replace(split, rows=replace(split.rows, weights=importance * sampling))
+
+    def unseen(self) -> NDArray[np.intp] | None:
+        """The positions of the test rows that the champion never saw, unless that is all."""
+        path = self.store.path(self.champion.ref) / UNSEEN if self.champion else None
+        return np.load(path) if path and path.exists() else None
+
+    def judged(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Of values for all test rows, along the last axis, those of the rows that are judged."""
+        return values if (unseen := self.unseen()) is None else values[..., unseen]
+
+    def test_rows(self) -> Rows:
+        """The test rows that are judged."""
+        rows, unseen = self.split("test").rows, self.unseen()
+        return rows if unseen is None else take_rows(rows, unseen)
 
     def target(self) -> NDArray[np.float32] | None:
         return self._array(TARGET)

@@ -1,6 +1,6 @@
 """What a verdict says about its run, beyond the decision: splits, fits and the audit trail."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from statistics import fmean
@@ -53,7 +53,7 @@ def with_provenance(
 
 def with_splits(verdict: Verdict, dataset: StoredDataset) -> Verdict:
     """Add each split's size and span of time."""
-    splits = {name: dataset.split(name).rows for name in SPLITS}
+    splits = {name: dataset.split(name).rows for name in SPLITS} | {"test": dataset.test_rows()}
     spans = {
         name: Span(first=_day(rows.times.min()), last=_day(rows.times.max()))
         for name, rows in splits.items()
@@ -84,7 +84,7 @@ def with_fits(verdict: Verdict, study: Study, fits: Sequence[Fit]) -> Verdict:
     return verdict.model_copy(
         update={
             "arms": arms,
-            "diagnosis": _diagnosis(study, fits[0].job.dataset, seeds.get(study.baselines[0], [])),
+            "diagnosis": _diagnosis(study, fits[0].job.dataset, seeds),
             "drivers": _drivers(verdict, fits, study.seed),
             "provenance": verdict.provenance | search,
         }
@@ -112,8 +112,9 @@ def _described(result: ArmResult, fits: Sequence[Fit], shown: int) -> ArmResult:
 
 
 def _diagnosis(
-    study: Study, dataset: StoredDataset, baseline: Sequence[Fit]
+    study: Study, dataset: StoredDataset, seeds: Mapping[str, Sequence[Fit]]
 ) -> dict[str, JsonValue] | None:
+    """From the first baseline. The first arm stands in for a champion, which may know the rows."""
     if not study.gate.needs_budget:
         return None
     validation = dataset.split("validation")
@@ -121,6 +122,7 @@ def _diagnosis(
     if study.baselines[0] == INCUMBENT:
         scores = validation.incumbent
     else:
+        baseline = seeds.get(study.baselines[0]) or next(iter(seeds.values()))
         scores = next((fit.validation_scores() for fit in baseline if not fit.failure), None)
     if scores is None:
         return None

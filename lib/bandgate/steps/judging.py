@@ -2,42 +2,45 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from bandgate.checks import Check, Status
 from bandgate.judge import selection
-from bandgate.judge.gate import decide
+from bandgate.judge.gate import decide, nothing_new
 from bandgate.judge.pu import assess
-from bandgate.judge.results import Scores, Verdict
+from bandgate.judge.results import Scores, Shipped, Thresholds, Verdict
 from bandgate.judge.rule import alpha_per_look
 from bandgate.learn.fractional.calibration import Calibration
 from bandgate.learn.record import FitFailed
 from bandgate.ledger import question, record_look
 from bandgate.metrics import Floats
 from bandgate.serving import checked_scores
+from bandgate.steps.dataset import CHAMPION_SCORES
 from bandgate.steps.fitting import Fit
 from bandgate.steps.searching import by_arm
 from bandgate.steps.weighing import reweighting
+from bandgate.store import Ref
 from bandgate.study import INCUMBENT, Study
 
 _CONTRASTS = [("pauc", "ce")]
+_SCORES = "scores.npy"
 
 
 def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Check]) -> Verdict:
     """Freeze the shipped model and thresholds, then score the test rows, count the look, decide."""
     seeds, dataset = by_arm(fits), fits[0].job.dataset
-    validation = _scores(fits, "validation", Fit.validation_scores)
-    shipped = selection.ship(validation, challenger, study.budget, study.gate.metric)
-    thresholds = selection.freeze(validation, study.budget, study.gate.metric)
+    shipped, thresholds = ship(study, seeds[challenger]), _freeze(study, fits)
 
-    test, marks = _scores(fits, "test", _test_scores), dataset.split("test").marks
+    test, marks = _test_scores(study, fits), dataset.split("test").marks
     choices = (challenger, shipped.index, thresholds, study.seed)
     asked = question(test.rows, test.arms, study.budget, study.gate, *choices)
     alpha = alpha_per_look(study.gate)
     look = record_look(dataset.store.home, asked, marks, planned=study.gate.looks, alpha=alpha)
-    return decide(
+    weights = reweighting(dataset)
+    verdict = decide(
         test,
         budget=study.budget,
         gate=study.gate,
@@ -45,22 +48,55 @@ def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Ch
         challenger=challenger,
         shipped=shipped,
         thresholds=thresholds,
-        reweighting=reweighting(dataset),
+        reweighting=weights and replace(weights, rivals=dataset.judged(weights.rivals)),
         checks=[
             *checks,
             *_training_checks(seeds, gated={challenger, *study.baselines}),
             *_calibration_checks(seeds, shipped.index),
         ],
         contrasts=[pair for pair in _CONTRASTS if set(pair) <= seeds.keys()],
+        live=(INCUMBENT, study.champion),
         look=look.number,
         spent=look.spent,
         seed=study.seed,
     )
+    if dataset.champion is None or study.champion not in study.baselines:
+        return verdict
+    verdict = verdict.model_copy(update={"champion_version": dataset.champion.version})
+    alike = np.array_equal(test.arms[challenger][shipped.index], test.arms[study.champion][0])
+    if alike and (shipped.threshold == dataset.champion.threshold or not study.gate.utility):
+        return nothing_new(verdict, study.champion)
+    return verdict
+
+
+def ship(study: Study, seeds: Sequence[Fit]) -> Shipped:
+    """The best of one arm's seeds on validation, and its threshold."""
+    name, rows = seeds[0].job.name, seeds[0].job.dataset.split("validation").rows
+    validation = Scores(rows, {name: _stacked(seeds, Fit.validation_scores)})
+    return selection.ship(validation, name, study.budget, study.gate.metric)
+
+
+def score_test(fit: Fit) -> Ref:
+    """Score the test rows, unless the store holds the scores.
+
+    They are NaN throughout if the model is missing or cannot score: a seed is never dropped.
+    """
+    dataset = fit.job.dataset
+
+    def build(out: Path) -> None:
+        features = dataset.split("test").features
+        scores: Floats = np.full(len(features), np.nan, np.float32)
+        if not fit.failure:
+            with suppress(FitFailed):
+                scores = checked_scores(fit.scorer(), features)
+        np.save(out / _SCORES, scores)
+
+    return dataset.store.ensure("test", {"fit": fit.ref.key, "model": fit.ref.content}, build)
 
 
 def infer_pu_auc(study: Study, verdict: Verdict, fits: Sequence[Fit]) -> Verdict:
     """Add each arm's true AUC on the test rows. With confirmed negatives the prior is zero."""
-    test = _scores(fits, "test", _test_scores)
+    test = _test_scores(study, fits)
     found = assess(
         test.rows,
         test.arms,
@@ -74,27 +110,41 @@ def infer_pu_auc(study: Study, verdict: Verdict, fits: Sequence[Fit]) -> Verdict
     return verdict.model_copy(update={"pu_auc": found})
 
 
-def _scores(fits: Sequence[Fit], name: str, score: Callable[[Fit], Floats]) -> Scores:
-    split = fits[0].job.dataset.split(name)
-    arms = {} if split.incumbent is None else {INCUMBENT: split.incumbent[None]}
-    arms |= {arm: np.stack([score(fit) for fit in seeds]) for arm, seeds in by_arm(fits).items()}
-    return Scores(split.rows, arms)
+def _freeze(study: Study, fits: Sequence[Fit]) -> Thresholds:
+    """Each seed's threshold, one arm at a time. The champion keeps the one that it serves."""
+    if not study.gate.utility:
+        return {}
+    dataset, metric = fits[0].job.dataset, study.gate.metric
+    split, thresholds = dataset.split("validation"), dict[str, Sequence[float | None]]()
+
+    def freeze(arm: str, scores: Floats) -> Thresholds:
+        return selection.freeze(Scores(split.rows, {arm: scores}), study.budget, metric)
+
+    if split.incumbent is not None:
+        thresholds.update(freeze(INCUMBENT, split.incumbent[None]))
+    if dataset.champion:
+        thresholds[study.champion] = [dataset.champion.threshold]
+    for arm, seeds in by_arm(fits).items():
+        thresholds.update(freeze(arm, _stacked(seeds, Fit.validation_scores)))
+    return thresholds
 
 
-def _test_scores(fit: Fit) -> Floats:
-    """NaN throughout if the model is missing or cannot score the rows: a seed is never dropped."""
-    dataset = fit.job.dataset
+def _test_scores(study: Study, fits: Sequence[Fit]) -> Scores:
+    dataset = fits[0].job.dataset
+    store, incumbent = dataset.store, dataset.split("test").incumbent
 
-    def build(out: Path) -> None:
-        features = dataset.split("test").features
-        scores: Floats = np.full(len(features), np.nan, np.float32)
-        if not fit.failure:
-            with suppress(FitFailed):
-                scores = checked_scores(fit.scorer(), features)
-        np.save(out / "scores.npy", scores)
+    def stored(fit: Fit) -> Floats:
+        return np.load(store.path(score_test(fit)) / _SCORES)
 
-    ref = dataset.store.ensure("test", {"fit": fit.ref.key, "model": fit.ref.content}, build)
-    return np.load(dataset.store.path(ref) / "scores.npy")
+    arms = {} if incumbent is None else {INCUMBENT: dataset.judged(incumbent[None])}
+    if dataset.champion:
+        arms[study.champion] = np.load(store.path(dataset.champion.ref) / CHAMPION_SCORES)[None]
+    arms |= {arm: dataset.judged(_stacked(seeds, stored)) for arm, seeds in by_arm(fits).items()}
+    return Scores(dataset.test_rows(), arms)
+
+
+def _stacked(seeds: Sequence[Fit], score: Callable[[Fit], Floats]) -> Floats:
+    return np.stack([score(fit) for fit in seeds])
 
 
 def _training_checks(seeds: Mapping[str, Sequence[Fit]], gated: set[str]) -> list[Check]:

@@ -1,8 +1,10 @@
 """Writing what a run leaves."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from bandgate.judge.results import Verdict
+from bandgate.judge.yardsticks import budget_in_force
 from bandgate.outputs import MODEL, STUDY, Outputs
 from bandgate.serving import ModelCard, save_model
 from bandgate.steps.describing import shipped_fit
@@ -20,19 +22,24 @@ def start(outputs: Outputs, study: Study) -> None:
 def publish(outputs: Outputs, study: Study, verdict: Verdict, fits: Sequence[Fit]) -> None:
     """Write the chosen challenger's model, whatever the verdict, then the verdict and report."""
     if shipped := shipped_fit(verdict, fits):
-        fit, threshold = shipped
-        card = ModelCard(
-            study=study.name,
-            verdict=verdict.verdict,
-            metric=verdict.metric,
-            budget=verdict.budget,
-            threshold=threshold,
-            name=fit.job.name,
-            arm=fit.job.arm,
-            settings=fit.job.settings,
-            seed=fit.job.seed,
-            read=study.read,
-        )
-        encoding = fit.job.dataset.encoding_file
-        outputs.write(MODEL, lambda path: save_model(path, card, encoding, fit.model_folder))
+        outputs.write(MODEL, lambda path: write_model(path, *shipped, verdict.verdict))
     outputs.write_verdict(verdict)
+
+
+def write_model(folder: Path, fit: Fit, threshold: float, verdict: str) -> None:
+    """Write a fit as a new model folder."""
+    job, study = fit.job, fit.job.study
+    budget = budget_in_force(study.budget, study.gate.metric)
+    card = ModelCard(
+        study=study.name,
+        verdict=verdict,
+        metric=study.gate.metric,
+        budget=str(budget) if budget else None,
+        threshold=threshold,
+        name=job.name,
+        arm=job.arm,
+        settings=job.settings,
+        seed=job.seed,
+        read=study.read,
+    )
+    save_model(folder, card, job.dataset.encoding_file, fit.model_folder)

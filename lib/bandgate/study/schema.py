@@ -23,6 +23,7 @@ from bandgate.study.section import Names, Section
 
 STUDY_FORMAT = 1
 SCHEDULED_LOOKS = 12
+CHAMPION = "champion"
 
 Seed = Annotated[int, Field(ge=0, le=1_000_000)]
 
@@ -138,9 +139,9 @@ class Study(Layout):
         named = [INCUMBENT if name == incumbent else name for name in gate.baselines]
         baselines = named or [INCUMBENT if incumbent else DEFAULT_BASELINE]
         looks = gate.looks or (SCHEDULED_LOOKS if info.data.get("schedule") else None)
-        return gate.model_copy(
-            update={"baselines": tuple(dict.fromkeys(baselines)), "looks": looks}
-        )
+        values = dict(gate) | {"baselines": tuple(dict.fromkeys(baselines)), "looks": looks}
+        # `with_champion` needs to know whether the baselines were named or filled in.
+        return Gate.model_construct({*values} if named else {*values} - {"baselines"}, **values)
 
     @field_validator("arms")
     @classmethod
@@ -167,6 +168,21 @@ class Study(Layout):
     def baselines(self) -> tuple[str, ...]:
         """The arms to beat."""
         return self.gate.baselines
+
+    @property
+    def champion(self) -> str:
+        """The name under which a registered champion stands among the arms."""
+        name = CHAMPION
+        while name in self.arms or name == self.incumbent:
+            name = f"registered-{name}"
+        return name
+
+    def with_champion(self) -> Self:
+        """The champion joins the baselines. Where `ce` was one by default, it now challenges."""
+        stays = self.incumbent or "baselines" in self.gate.model_fields_set
+        baselines = tuple(dict.fromkeys([*(self.baselines if stays else ()), self.champion]))
+        gate = self.gate.model_copy(update={"baselines": baselines})
+        return self.model_copy(update={"gate": gate})
 
     @property
     def challengers(self) -> tuple[str, ...]:
@@ -199,7 +215,7 @@ class Study(Layout):
                 f"{self.gate.metric} cannot be judged without confirmed negatives, since a hidden "
                 "positive would count as a false alarm. Use the metric coverage or auc."
             )
-        known = [*self.arms, *([INCUMBENT] if self.incumbent else [])]
+        known = [*self.arms, *([INCUMBENT] if self.incumbent else []), self.champion]
         for name in self.baselines:
             if name not in known:
                 raise ValueError(

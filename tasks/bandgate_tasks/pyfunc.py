@@ -1,0 +1,49 @@
+"""A bandgate model as MLflow loads it. This very file is stored with each registered model.
+
+It has no signature, since MLflow would then refuse whole numbers for floats, and gaps.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel, PythonModelContext
+
+
+class GatedModel(PythonModel):
+    """Rows in, `score` and `alert` out."""
+
+    def load_context(self, context: PythonModelContext) -> None:
+        """Where bandgate is not installed, the copy that came with the model stands in."""
+        sys.path.append(context.artifacts["library"])
+        from bandgate.serving import Model
+
+        self._model = Model.load(Path(context.artifacts["pack"]))
+
+    def predict(
+        self,
+        context: PythonModelContext,
+        model_input: pd.DataFrame,
+        params: dict[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """MLflow hands over a frame, a list of records or a mapping of columns."""
+        try:
+            return self._model.score(_as_frame(model_input))
+        except ValueError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+
+
+def _as_frame(given: Any) -> pd.DataFrame:
+    if isinstance(given, dict):
+        given = {name: pd.Series(_plain(values)) for name, values in given.items()}
+    return pd.DataFrame(_plain(given))
+
+
+def _plain(values: Any) -> Any:
+    return values.tolist() if hasattr(values, "tolist") else values
+
+
+set_model(GatedModel())

@@ -1,0 +1,153 @@
+"""A study's entry in the registry: its aliases, and the history of its champion."""
+
+import random
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from bandgate.errors import BandgateError, require_format
+from bandgate.names import safe_name
+
+REGISTRY_FORMAT = 1
+CHAMPION, CANDIDATE = "champion", "candidate"
+LOCK_SECONDS = 30
+"""How long a claim on an entry holds, so that a killed command blocks nobody for good."""
+
+Action = Literal["promote", "initial", "rollback"]
+
+_FORMAT, _HISTORY, _LOCK = "bandgate_format", "history.", "lock."
+
+
+class Move(BaseModel):
+    """One change of champion. `when` is in UTC."""
+
+    model_config = ConfigDict(frozen=True)
+
+    action: Action
+    version: int
+    previous: int | None
+    who: str
+    when: str
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A registered model as it was when read. One that does not exist has no tags or aliases."""
+
+    name: str
+    aliases: Mapping[str, int]
+    tags: Mapping[str, str]
+
+    @classmethod
+    def read(cls, client: MlflowClient, study: str) -> Self:
+        """Only MLflow's own word that there is no such model counts as an empty entry."""
+        name = model_name(study)
+        try:
+            model = client.get_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return cls(name, {}, {})
+        written = model.tags.get(_FORMAT, str(REGISTRY_FORMAT))
+        where = f"The registered model {name!r}"
+        require_format(int(written) if written.isdecimal() else written, REGISTRY_FORMAT, where)
+        return cls(name, {alias: int(v) for alias, v in model.aliases.items()}, model.tags)
+
+    @property
+    def champion(self) -> int | None:
+        return self.aliases.get(CHAMPION)
+
+    @property
+    def reign(self) -> str:
+        """Changes whenever the champion does, and also when an earlier one returns."""
+        return f"{len(self.history())}:{self.champion or 'none'}"
+
+    def history(self) -> list[Move]:
+        """Every move, oldest first."""
+        keys = sorted(key for key in self.tags if key.startswith(_HISTORY))
+        try:
+            return [Move.model_validate_json(self.tags[key]) for key in keys]
+        except ValidationError:
+            raise BandgateError(
+                f"The registered model {self.name!r}: one of its `history` tags is damaged. "
+                "Correct or delete it in the MLflow UI."
+            ) from None
+
+    def succession(self) -> list[int]:
+        """The recorded champions that were not rolled back, oldest first."""
+        line: list[int] = []
+        for move in self.history():
+            if move.action == "rollback":
+                while line and line[-1] != move.version:
+                    line.pop()
+            elif move.previous is not None and line[-1:] != [move.previous]:
+                line.append(move.previous)  # it got the alias by hand
+            if line[-1:] != [move.version]:
+                line.append(move.version)
+        return line
+
+    def apply(self, client: MlflowClient, move: Move) -> None:
+        """The history comes last, so that repeating a command that was cut short completes it."""
+        version = str(move.version)
+        client.set_registered_model_alias(self.name, CHAMPION, version)
+        said = "restored" if move.action == "rollback" else "promoted"
+        for key, value in {"by": move.who, "at": move.when, "because": move.why}.items():
+            client.set_model_version_tag(self.name, version, f"{said}_{key}", value)
+        numbers = [key.removeprefix(_HISTORY) for key in self.tags if key.startswith(_HISTORY)]
+        key = f"{_HISTORY}{max(map(int, filter(str.isdecimal, numbers)), default=0) + 1:05}"
+        client.set_registered_model_tag(self.name, key, move.model_dump_json())
+
+
+def model_name(study: str) -> str:
+    """The study's name, unless a `models:/NAME@ALIAS` address could not hold it."""
+    plain = study == study.strip(" .") and not set(study) & set("/\\:@%?#") and study.isprintable()
+    return study if plain else safe_name(study)
+
+
+def create(client: MlflowClient, study: str) -> None:
+    """Make the study's entry, unless it is there."""
+    try:
+        client.create_registered_model(model_name(study), {_FORMAT: str(REGISTRY_FORMAT)})
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+
+
+@contextmanager
+def locked(client: MlflowClient, study: str) -> Iterator[Entry]:
+    """An existing entry, which no other command changes meanwhile, on whatever machine.
+
+    MLflow has no transactions. Each command therefore writes a claim and then reads all claims: of
+    two at once, at least one sees the other's, withdraws its own and tries again.
+    """
+    name, claim = model_name(study), _LOCK + secrets.token_hex(8)
+    first_seen: dict[str, float] = {}
+    while True:
+        try:
+            client.set_registered_model_tag(name, claim, str(time.time()))
+            entry = Entry.read(client, study)
+            rivals = [key for key in entry.tags if key.startswith(_LOCK) and key != claim]
+            for key in [key for key in rivals if _has_lapsed(entry, key, first_seen)]:
+                client.delete_registered_model_tag(name, key)
+                rivals.remove(key)
+            if not rivals:
+                yield entry
+                return
+        finally:
+            with suppress(Exception):  # it lapses, and must not hide what went wrong
+                client.delete_registered_model_tag(name, claim)
+        time.sleep(random.uniform(0.05, 0.5))
+
+
+def _has_lapsed(entry: Entry, key: str, first_seen: dict[str, float]) -> bool:
+    """By this process's own watch, since the clock of the claim's machine may differ."""
+    since = first_seen.setdefault(f"{key} {entry.tags[key]}", time.monotonic())
+    return time.monotonic() - since > LOCK_SECONDS

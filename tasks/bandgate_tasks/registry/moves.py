@@ -1,0 +1,171 @@
+"""Moving a study's champion: promotion and rollback."""
+
+import getpass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModel, Run
+
+from bandgate.errors import BandgateError, suggest
+from bandgate_tasks.mlflow_client import open_client, reaching
+from bandgate_tasks.registry import models
+from bandgate_tasks.registry.entry import CANDIDATE, Action, Entry, Move, create, locked
+from bandgate_tasks.registry.runs import HAS_INCUMBENT, INITIAL, NO_SOUND_ARM, REIGN, has_store
+
+LONGEST_REASON = 1000
+
+
+def promote(home: Path, study: str, reason: str, *, initial: bool) -> Move:
+    """Make the candidate the champion or, if `initial`, the best arm on validation."""
+    client = _open(home, study, reason)
+    with reaching(home):
+        if initial:
+            return _promote_initial(client, study, reason)
+        _candidate(client, study, Entry.read(client, study))  # there may be no entry to lock
+        with locked(client, study) as entry:
+            version = _candidate(client, study, entry)
+            return _move(client, entry, "promote", version, reason)
+
+
+def rollback(home: Path, study: str, reason: str) -> Move:
+    """Return to the champion before this one. Each further rollback goes one further back."""
+    client = _open(home, study, reason)
+    with reaching(home):
+        version = _predecessor(study, before := Entry.read(client, study))
+        with locked(client, study) as entry:
+            if entry.reign != before.reign:
+                raise BandgateError(
+                    f"The champion of {study!r} has just been moved to version {entry.champion} "
+                    "by another command. Roll back again if that one should go too."
+                )
+            return _move(client, entry, "rollback", version, reason)
+
+
+def _open(home: Path, study: str, reason: str) -> MlflowClient:
+    if len(reason) > LONGEST_REASON:
+        raise BandgateError(
+            f"--reason has {len(reason):,} characters, and the limit is {LONGEST_REASON:,}. "
+            "Shorten it, or refer to a ticket."
+        )
+    client = open_client(home) if has_store(home) else None
+    with reaching(home):
+        if client and study and client.get_experiment_by_name(study):
+            return client
+        known = (
+            [e.name for e in client.search_experiments() if e.name != "Default"] if client else []
+        )
+    hint = f" {suggest(study, known)}" if known else ""
+    raise BandgateError(
+        f"No study named {study!r} has been run here.{hint} Give the `name` in its study file, "
+        "with the BANDGATE_HOME and MLFLOW_TRACKING_URI that its runs had."
+    )
+
+
+def _candidate(client: MlflowClient, study: str, entry: Entry) -> int:
+    """The candidate's version, if its verdict still stands."""
+    if (version := entry.aliases.get(CANDIDATE)) is None:
+        run = _latest_run(client, study, "verdict")
+        latest = f": its latest verdict is {run.data.tags['verdict']}" if run else ""
+        first = "" if entry.champion else " For a first, ungated champion, add --initial."
+        raise BandgateError(
+            f"{study!r} has no adopted model to promote{latest}. Run it to an ADOPT.{first}"
+        )
+    if version == entry.champion:
+        if _is_recorded(entry):
+            raise BandgateError(f"Version {version} is the champion of {study!r} already.")
+        return version
+    tags = client.get_model_version(entry.name, str(version)).tags
+    if tags.get("gated") != "true":
+        raise BandgateError(
+            f"Version {version} of {study!r} bears the alias {CANDIDATE}, but the gate did not "
+            "adopt it. Run the study to an ADOPT."
+        )
+    if tags.get(REIGN) != entry.reign:
+        now = f"version {entry.champion}" if entry.champion else "none"
+        raise BandgateError(
+            f"The verdict that adopted version {version} of {study!r} is stale: the champion has "
+            f"changed since its run began, and is now {now}. Run the study again."
+        )
+    return version
+
+
+def _promote_initial(client: MlflowClient, study: str, reason: str) -> Move:
+    _require_no_champion(study, Entry.read(client, study))
+    model = _initial_model(client, study)
+    create(client, study)
+    with locked(client, study) as entry:
+        _require_no_champion(study, entry)
+        version = models.register(client, entry.name, model, {"gated": "false"})
+        return _move(client, entry, "initial", version, reason)
+
+
+def _require_no_champion(study: str, entry: Entry) -> None:
+    if entry.champion is not None:
+        raise BandgateError(
+            f"--initial is for a study's first champion, and {study!r} has one: version "
+            f"{entry.champion}. A later model must beat it. Run the study to an ADOPT."
+        )
+
+
+def _initial_model(client: MlflowClient, study: str) -> LoggedModel:
+    run = _latest_run(client, study, INITIAL)
+    initial = run.data.tags[INITIAL] if run else NO_SOUND_ARM
+    if initial == HAS_INCUMBENT:
+        raise BandgateError(
+            f"--initial is for a study with no model in use, and {study!r} has an incumbent. A "
+            "new model must beat it. Run the study to an ADOPT."
+        )
+    if initial == NO_SOUND_ARM:
+        raise BandgateError(
+            f"The latest run of {study!r} left no model to promote. Run the study until an arm is "
+            "trained without a failure."
+        )
+    return client.get_logged_model(initial)
+
+
+def _latest_run(client: MlflowClient, study: str, tag: str) -> Run | None:
+    experiment = client.get_experiment_by_name(study)
+    assert experiment is not None
+    runs = client.search_runs([experiment.experiment_id], f"tags.{tag} LIKE '%'", max_results=1)
+    return runs[0] if runs else None
+
+
+def _predecessor(study: str, entry: Entry) -> int:
+    """A champion that the history does not know got its alias by hand, and that is undone."""
+    if entry.champion is None:
+        raise BandgateError(f"{study!r} has no champion to roll back. See `bandgate promote`.")
+    line = entry.succession()
+    if entry.champion in line[-2:]:  # the last but one, if a rollback was cut short
+        line.pop()
+    if not line:
+        raise BandgateError(
+            f"Version {entry.champion} of {study!r} has no earlier champion to return to. Run the "
+            "study to an ADOPT, and promote that."
+        )
+    return line[-1]
+
+
+def _is_recorded(entry: Entry) -> bool:
+    return entry.succession()[-1:] == [entry.champion]
+
+
+def _move(client: MlflowClient, entry: Entry, action: Action, version: int, reason: str) -> Move:
+    recorded = next(reversed(entry.succession()), None)
+    move = Move(
+        action=action,
+        version=version,
+        previous=recorded if entry.champion == version else entry.champion,
+        who=_user(),
+        when=datetime.now(UTC).isoformat(timespec="seconds"),
+        why=reason,
+    )
+    entry.apply(client, move)
+    return move
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

@@ -1,0 +1,139 @@
+"""What a run asks of the registry before its fits, and what it tells it after its verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlflow import MlflowClient
+
+from bandgate.errors import BandgateError
+from bandgate.judge.results import Decision, Verdict
+from bandgate.progress import log
+from bandgate.steps.champion import Champion
+from bandgate.steps.describing import shipped_fit
+from bandgate.steps.fitting import Fit
+from bandgate.steps.packing import UNGATED, Pack, best_on_validation, pack
+from bandgate.steps.preparing import Sources
+from bandgate.study import Study
+from bandgate_tasks.locations import local_store, sqlite_uri, tracking_uri
+from bandgate_tasks.mlflow_client import open_client, reaching
+from bandgate_tasks.registry import models
+from bandgate_tasks.registry.entry import CANDIDATE, Entry, create, locked, model_name
+
+REIGN = "reign"
+"""The version's tag for the `Entry.reign` under which its verdict's run began."""
+
+INITIAL, HAS_INCUMBENT, NO_SOUND_ARM = "initial_model", "none: incumbent", "none: failed"
+"""The run's tag for the logged model that `promote --initial` ships, and what stands for none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """A study's champion at one moment. A verdict is stale once the `reign` is another."""
+
+    champion: Champion | None
+    reign: str
+
+
+def standing(home: Path, study: str) -> Standing:
+    """The study's champion now, downloaded. A registry that cannot be reached raises."""
+    if not has_store(home):
+        return Standing(None, Entry(study, {}, {}).reign)
+    client = open_client(home)
+    with reaching(home):
+        entry = Entry.read(client, study)
+    if entry.champion is None:
+        return Standing(None, entry.reign)
+    return Standing(models.download(client, home, entry.name, entry.champion), entry.reign)
+
+
+def champion_folder(home: Path, study: str) -> Path:
+    """The model folder of the study's champion."""
+    if (champion := standing(home, study).champion) is None:
+        raise BandgateError(
+            f"{study}: there is no such folder, and no study of that name has a champion. Give a "
+            "run's model/ folder, or make a champion with `bandgate promote`."
+        )
+    log.info("Scoring with the champion of %s, version %d", study, champion.version)
+    return champion.pack.model_folder
+
+
+def has_store(home: Path) -> bool:
+    """False if MLflow's store is the home's own, and no run has made it yet."""
+    return tracking_uri(home) != sqlite_uri(local_store(home)) or local_store(home).exists()
+
+
+def record(
+    home: Path,
+    began: Standing,
+    study: Study,
+    sources: Sources,
+    verdict: Verdict,
+    fits: Sequence[Fit],
+) -> Verdict:
+    """Make an adopted model the candidate, and return the verdict with its version.
+
+    KEEP and INCONCLUSIVE withdraw an earlier candidate. Rejected data says nothing about it.
+    """
+    if verdict.verdict is Decision.DATA_REJECTED:
+        return verdict
+    assert verdict.mlflow_run_id is not None
+    client = open_client(home)
+    if verdict.verdict is Decision.ADOPT and (shipped := shipped_fit(verdict, fits)):
+        packed = pack(*shipped, verdict.verdict, sources)
+        version = _nominate(client, home, began, study, verdict, packed)
+        verdict = verdict.model_copy(update={"model_version": version})
+    else:
+        with reaching(home):
+            _withdraw(client, study.name)
+    if began.champion is None and fits:
+        _leave_initial(client, home, str(verdict.mlflow_run_id), study, sources, fits)
+    return verdict
+
+
+def _nominate(
+    client: MlflowClient, home: Path, began: Standing, study: Study, verdict: Verdict, packed: Pack
+) -> int:
+    run_id = str(verdict.mlflow_run_id)
+    model = models.log_model(client, home, run_id, packed)
+    judged = verdict.champion_version == (began.champion and began.champion.version)
+    tags = {
+        "gated": "true",
+        "verdict_run_id": run_id,
+        "baselines": ", ".join(each.baseline for each in verdict.comparisons),
+        REIGN: began.reign if judged else "left out",
+    }
+    with reaching(home):
+        create(client, study.name)
+        with locked(client, study.name) as entry:
+            version = models.register(client, entry.name, model, tags)
+            client.set_registered_model_alias(entry.name, CANDIDATE, str(version))
+    log.info("Registered version %d of %s as the candidate", version, entry.name)
+    if entry.reign != began.reign:
+        log.warning("warning: the champion changed during this run. Run it again to promote.")
+    return version
+
+
+def _withdraw(client: MlflowClient, study: str) -> None:
+    if CANDIDATE in Entry.read(client, study).aliases:
+        with locked(client, study):
+            client.delete_registered_model_alias(model_name(study), CANDIDATE)
+
+
+def _leave_initial(
+    client: MlflowClient,
+    home: Path,
+    run_id: str,
+    study: Study,
+    sources: Sources,
+    fits: Sequence[Fit],
+) -> None:
+    """`promote --initial` may come from another machine, or after the cache was pruned."""
+    if study.incumbent:
+        initial = HAS_INCUMBENT
+    elif best := best_on_validation(study, fits):
+        initial = models.log_model(client, home, run_id, pack(*best, UNGATED, sources)).model_id
+    else:
+        initial = NO_SOUND_ARM
+    with reaching(home):
+        client.set_tag(run_id, INITIAL, initial)
