@@ -1,8 +1,8 @@
 """The adoption flow: preflight, search, fresh-seed fits, the gate and the record."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,19 +10,26 @@ from prefect import flow
 from prefect.states import Completed, State
 
 from bandgate.checks import Check, Status, failures
+from bandgate.errors import Unfinished
 from bandgate.home import home
 from bandgate.judge.gate import rejected, undecided
 from bandgate.judge.results import Verdict
 from bandgate.outputs import VERDICT, Outputs
 from bandgate.progress import log
-from bandgate.steps import describing, publishing, searching
-from bandgate.steps.fitting import Fit, Job
+from bandgate.steps import champion, describing, publishing, searching
+from bandgate.steps.fitting import Fit
 from bandgate.steps.opening import open_study
-from bandgate.steps.preparing import Sources, identify
+from bandgate.steps.preparing import identify
 from bandgate.store import Store
 from bandgate.study import Study
-from bandgate_flows.preflight import preflight
-from bandgate_tasks import pipeline
+from bandgate_flows.fits import Fitter
+from bandgate_flows.prefect_ui import show_verdict, shown_in_prefect
+from bandgate_flows.preflight import Preflight, preflight
+from bandgate_flows.upkeep import end_abandoned_runs, leased
+from bandgate_tasks import pipeline, registry
+from bandgate_tasks.locations import Unreachable
+from bandgate_tasks.parallelism import Parallelism
+from bandgate_tasks.runners import running
 from bandgate_tasks.tracking import Tracker
 
 
@@ -35,55 +42,70 @@ class Outcome:
 
 
 @flow(persist_result=False)
-def adoption(study_file: Path, out: Path | None = None, fresh: bool = False) -> State[Outcome]:
+def adoption(
+    study_file: Path,
+    out: Path | None = None,
+    fresh: bool = False,
+    workers: int | None = None,
+    dask: str | None = None,
+) -> State[Outcome]:
     """Run a study. Every verdict is a completed run, whose state bears the verdict's name."""
     study, store = open_study(study_file), Store(home(), not_before=time.time() if fresh else 0)
     outputs = Outputs(out) if out else Outputs.under(store.home, study.name)
-    with outputs.claimed(for_a_run=True):
-        tracker = Tracker(store.home, study)
-    try:
-        publishing.start(outputs, study)
-        sources = identify(study)
-        tracker.log_sources(sources)
-        verdict, fits = _reach_verdict(study, sources, store, tracker)
-        verdict = describing.with_provenance(verdict, study, sources, tracker.run_id)
-        pipeline.publish(outputs, study, verdict, fits)
-        tracker.finish(verdict, fits, outputs)
-    except BaseException as error:
-        _record_crash(error, study, outputs, tracker)
-        raise
+    with shown_in_prefect(study.name), leased(store.home, study.name) as lease, ExitStack() as pool:
+        with outputs.claimed(for_a_run=True):
+            runner = pool.enter_context(running(Parallelism.of(workers, dask), lease))
+            standing = registry.standing(store.home, study.name)
+            study = champion.against(study, standing.champion)
+            tracker = Tracker(store.home, study, lease.run)
+        try:
+            publishing.start(outputs, study)
+            end_abandoned_runs(store.home, study.name)
+            sources = identify(study)
+            tracker.log_sources(sources)
+            checked = preflight(study, sources, store, standing.champion, warm_up=True)
+            verdict, fits = _reach_verdict(study, checked, Fitter(runner, tracker))
+            pool.close()
+            verdict = describing.with_provenance(verdict, study, sources, tracker.run_id)
+            pipeline.publish(outputs, study, verdict, fits)
+            with _after_the_verdict(verdict, outputs):
+                registered = registry.record(store.home, standing, study, sources, verdict, fits)
+                if registered != verdict:
+                    outputs.write_verdict(verdict := registered)
+                tracker.finish(verdict, fits, outputs)
+        except BaseException as error:
+            _record_crash(error, study, outputs, tracker)
+            raise
+        show_verdict(study.name, verdict)
     return Completed(name=verdict.verdict, message=tracker.run_id, data=Outcome(verdict, outputs))
 
 
-def _reach_verdict(
-    study: Study, sources: Sources, store: Store, tracker: Tracker
-) -> tuple[Verdict, list[Fit]]:
-    checked = preflight(study, sources, store, warm_up=True)
+def _reach_verdict(study: Study, checked: Preflight, fitter: Fitter) -> tuple[Verdict, list[Fit]]:
     dataset, fits = checked.dataset, []
     if dataset is None or failures(checked.checks):
         stop = rejected if checked.rejected else undecided
         verdict = stop(checked.checks, budget=study.budget, gate=study.gate)
     else:
         log.info("Searching for each arm's settings on validation")
-        trials = searching.search(study, dataset, lambda jobs: _fit_all(jobs, tracker))
+        trials = searching.search(study, dataset, fitter.fit_all)
         choice = pipeline.choose(study, trials, dataset)
-        fits = searching.measure(study, choice, lambda jobs: _fit_all(jobs, tracker))
+        fits = searching.measure(study, choice, fitter.fit_all)
+        fitter.score_test_rows(fits)
         verdict = pipeline.gate(study, choice, fits, checked.checks)
         verdict = pipeline.infer_pu_auc(study, verdict, fits)
     return describing.with_splits(verdict, dataset) if dataset else verdict, fits
 
 
-def _fit_all(jobs: Sequence[Job], tracker: Tracker) -> list[Fit]:
-    """One after another: threads would share torch's random generator."""
-    fits = []
-    for count, job in enumerate(jobs, start=1):
-        fit = pipeline.fit(job)
-        tracker.log_fit(fit)
-        result = f"failed. {fit.failure}" if fit.failure else f"{fit.value:.1%} on validation"
-        cost = "reused" if fit.ref.reused else f"{fit.ref.seconds:.1f} s"
-        log.info("[%d/%d] %s: %s (%s)", count, len(jobs), job.title, result, cost)
-        fits.append(fit)
-    return fits
+@contextmanager
+def _after_the_verdict(verdict: Verdict, outputs: Outputs) -> Iterator[None]:
+    """A verdict without its record is no success: a rollout would promote an older candidate."""
+    try:
+        yield
+    except Unreachable as error:
+        raise Unfinished(
+            f"The verdict is {verdict.verdict}, and is kept in {outputs.folder / VERDICT}, but its "
+            f"record is incomplete. {error} Then run the study again, which refits nothing."
+        ) from None
 
 
 def _record_crash(error: BaseException, study: Study, outputs: Outputs, tracker: Tracker) -> None:

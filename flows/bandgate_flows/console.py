@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
-from bandgate.errors import BandgateError
+from bandgate.errors import BandgateError, Unfinished, is_disk_full
 from bandgate.progress import log
 
 if TYPE_CHECKING:
@@ -37,17 +37,26 @@ def guarded(command: Callable[[], int | None]) -> int:
     try:
         with _progress_on_stderr(), _ending_like_ctrl_c():
             return command() or Exit.OK
-    except BandgateError as error:
-        return complain(f"error: {error}", Exit.BAD_INPUT)
     except KeyboardInterrupt:
         return complain("Interrupted. Finished work is kept for the next run.", Exit.INTERRUPTED)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.CRASH
-    except ModuleNotFoundError as error:
-        return complain(_missing_module(error), Exit.CRASH)
     except Exception as error:
-        return complain(f"crash: {type(error).__name__}: {error}{_save_trace()}", Exit.CRASH)
+        return complain(*explain(error))
+
+
+def explain(error: Exception) -> tuple[str, Exit]:
+    """The message and the exit code for the error that is being handled."""
+    if is_disk_full(error):
+        return _disk_full(error), Exit.CRASH
+    if isinstance(error, BandgateError):
+        return f"error: {error}", Exit.BAD_INPUT
+    if isinstance(error, Unfinished):
+        return f"error: {error}", Exit.CRASH
+    if isinstance(error, ModuleNotFoundError):
+        return _missing_module(error), Exit.CRASH
+    return f"crash: {type(error).__name__}: {error}{_save_trace()}", Exit.CRASH
 
 
 def complain(message: str, code: Exit) -> int:
@@ -104,6 +113,14 @@ def _ending_like_ctrl_c() -> Iterator[None]:
     finally:
         for number in fatal:
             signal.signal(number, signal.SIG_DFL)
+
+
+def _disk_full(error: Exception) -> str:
+    where = f" at {name}" if (name := getattr(error, "filename", None)) else ""
+    return (
+        f"error: the disk is full{where}. Free some space, for instance with `bandgate prune`, "
+        "and run it again. Finished work is kept."
+    )
 
 
 def _missing_module(error: ModuleNotFoundError) -> str:

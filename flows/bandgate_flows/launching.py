@@ -1,15 +1,21 @@
-"""Running the flows from this process. Quick mistakes are found before any service starts."""
+"""Running the flows from this process. Quick mistakes are found while Prefect starts."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from bandgate.home import home
 from bandgate.outputs import Outputs
+from bandgate.progress import log
+from bandgate.steps import champion
 from bandgate.steps.opening import open_study, try_reading
 from bandgate.steps.preparing import identify
 from bandgate.store import Store
-from bandgate_flows.prefect_api import connect
+from bandgate.study import Study
+from bandgate.study.files import load_study
+from bandgate_flows import prefect_api
+from bandgate_tasks.locations import Unreachable, require_answer, tracking_uri
+from bandgate_tasks.parallelism import Parallelism
 
 if TYPE_CHECKING:
     from bandgate_flows.adoption import Outcome
@@ -18,20 +24,51 @@ if TYPE_CHECKING:
 
 def check_study(study_file: Path) -> "Preflight":
     """Run the preflight flow, up to its warm-up fit."""
+    load_study(study_file)
+    with prefect_api.starting(home()) as connected:
+        study = _look_over(study_file)
+        from bandgate_flows.preflight import preflight
+
+        live = _champion_if_reachable(study)
+        study = champion.against(study, live)
+        with connected():
+            return preflight(study, identify(study), Store(home()), live, warm_up=False)
+
+
+def run_study(
+    study_file: Path, out: Path | None, *, fresh: bool, workers: int | None, dask: str | None
+) -> "Outcome":
+    """Run the adoption flow."""
+    with ExitStack() as services:
+        with Outputs(out).claimed(for_a_run=True) if out else nullcontext():
+            Parallelism.of(workers, dask)
+            load_study(study_file)
+            require_answer(tracking_uri(home()))
+            connected = services.enter_context(prefect_api.starting(home()))
+            _look_over(study_file)
+            from bandgate_flows.adoption import adoption
+
+            services.enter_context(connected())
+        paths = study_file.resolve(), out and out.resolve()
+        state = adoption(*paths, fresh, workers, dask, return_state=True)
+        return cast("Outcome", state.result())
+
+
+def _look_over(study_file: Path) -> Study:
+    from bandgate_flows.cron import warn_of_bad_cron
+
     study = open_study(study_file)
     try_reading(study)
-    connect(home())
-    from bandgate_flows.preflight import preflight
-
-    return preflight(study, identify(study), Store(home()), warm_up=False)
+    warn_of_bad_cron(study)
+    return study
 
 
-def run_study(study_file: Path, out: Path | None, *, fresh: bool) -> "Outcome":
-    """Run the adoption flow."""
-    with Outputs(out).claimed(for_a_run=True) if out else nullcontext():
-        try_reading(open_study(study_file))
-        connect(home())
-    from bandgate_flows.adoption import adoption
+def _champion_if_reachable(study: Study) -> champion.Champion | None:
+    """Checks decide nothing, so they can do without the registry."""
+    from bandgate_tasks import registry
 
-    state = adoption(study_file.resolve(), out and out.resolve(), fresh, return_state=True)
-    return cast("Outcome", state.result())
+    try:
+        return registry.standing(home(), study.name).champion
+    except Unreachable as error:
+        log.warning("warning: a champion, if there is one, is not checked. %s", error)
+        return None

@@ -1,67 +1,93 @@
-"""Reaching a Prefect server: the user's, or a temporary one that ends with the process."""
+"""Reaching a Prefect server: the user's, or a temporary one that ends with the command."""
 
 import os
-import signal
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-
-from filelock import FileLock
+from typing import IO
 
 from bandgate.errors import BandgateError
 from bandgate.progress import log
+from bandgate_tasks import children
 from bandgate_tasks.environment import set_defaults
 from bandgate_tasks.locations import without_credentials
 
-_QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
-_TEMPORARY = {
-    # Prefect's 20 s is too short for a first start on a busy machine.
-    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
-    "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
-    "PREFECT_CLIENT_MAX_RETRIES": "2",
-    "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
-    # The server stops before it has stored every event, and would say so at length.
-    "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
+_QUIET = {
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_INTERNAL_LOGGING_LEVEL": "CRITICAL",
 }
+_PATIENCE = 10  # seconds
+_REFUSED = (401, 403)
+
+Connect = Callable[[], AbstractContextManager[None]]
 
 
-def connect(home: Path) -> None:
-    """Make sure that a server answers. Call it before anything imports Prefect."""
+def has_server() -> bool:
+    """Whether the user has named a Prefect server."""
+    return bool(os.environ.get("PREFECT_API_URL"))
+
+
+def require_server() -> None:
+    """Make sure that the user's server answers. Call it before anything imports Prefect."""
     set_defaults(_QUIET)
-    if url := os.environ.get("PREFECT_API_URL"):
-        _require_answer(url)
-    else:
-        _start_temporary_server(home)
-
-
-def _require_answer(url: str) -> None:
+    import httpx
     from prefect import get_client
 
-    with get_client(sync_client=True, httpx_settings={"timeout": 10}) as client:
-        error = client.api_healthcheck()
-    if error is not None:
+    where = f"PREFECT_API_URL is {without_credentials(os.environ['PREFECT_API_URL'])}"
+    try:
+        with get_client(sync_client=True, httpx_settings={"timeout": _PATIENCE}) as client:
+            client.hello()
+    except Exception as error:
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in _REFUSED:
+            raise BandgateError(
+                f"{where}, which refuses the credentials. Set PREFECT_API_AUTH_STRING to the "
+                "server's user:password."
+            ) from None
         raise BandgateError(
-            f"PREFECT_API_URL is {without_credentials(url)}, but no Prefect server answers there "
-            f"({type(error).__name__}). Start it, or unset the variable to run without one."
-        )
+            f"{where}, but no Prefect server answers there ({type(error).__name__}). Start it, "
+            "or unset the variable to run without one."
+        ) from None
 
 
-def _start_temporary_server(home: Path) -> None:
-    log.info("Starting Prefect's temporary server")
-    set_defaults(_TEMPORARY | {"PREFECT_HOME": str(home / "prefect")})
-    # Two servers that create one database at the same time break each other's migrations.
-    with FileLock(home / "prefect.lock"):
-        from prefect import get_client
+@contextmanager
+def starting(home: Path) -> Iterator[Connect]:
+    """Have a server start while the block goes on. Flows run inside the context that it gives.
 
-        with ThreadPoolExecutor(1, initializer=_shield_children) as starter:
-            starter.submit(get_client, sync_client=True).result()
-
-
-def _shield_children() -> None:
-    """Keep the terminal's signals from processes that this thread starts.
-
-    Ctrl-C reaches the whole process group. If it stopped the server first, the flow would spend
-    minutes trying to tell it so.
+    Enter it before anything imports Prefect.
     """
-    if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
+    set_defaults(_QUIET)
+    if has_server():
+        yield lambda: nullcontext(require_server())
+        return
+    set_defaults({"PREFECT_HOME": str(home / "prefect")})
+    with tempfile.TemporaryFile() as errors:
+        server = children.start("bandgate_flows.temporary_server", str(home), env={}, stderr=errors)
+        try:
+            yield lambda: _connected(server, errors)
+        finally:
+            children.stop(server)
+
+
+@contextmanager
+def _connected(server: children.Child, errors: IO[bytes]) -> Iterator[None]:
+    from prefect import settings
+    from prefect.events.worker import EventsWorker
+
+    log.info("Starting Prefect's temporary server")
+    assert server.stdout
+    port, ready = server.stdout.readline(), server.stdout.readline()
+    if not ready:
+        errors.seek(0)
+        cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        raise RuntimeError(f"Prefect's temporary server did not start. {cause}")
+    temporary = {
+        settings.PREFECT_API_URL: f"http://127.0.0.1:{int(port)}/api",
+        settings.PREFECT_CLIENT_MAX_RETRIES: 2,
+        settings.PREFECT_LOGGING_TO_API_ENABLED: False,
+    }
+    with settings.temporary_settings(temporary):
+        try:
+            yield
+        finally:
+            EventsWorker.drain_all()  # at exit it would wait for a server that has gone

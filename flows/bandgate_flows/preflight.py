@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from prefect import flow
 
 from bandgate.checks import Check, failures
+from bandgate.steps.champion import Champion
 from bandgate.steps.dataset import StoredDataset, read_checks
 from bandgate.steps.preparing import Sources
 from bandgate.store import Store
 from bandgate.study import Study
+from bandgate_flows.upkeep import leased
 from bandgate_tasks import pipeline
 
 
@@ -25,8 +27,17 @@ class Preflight:
 
 
 @flow(flow_run_name="check {study.name}", validate_parameters=False, persist_result=False)
-def preflight(study: Study, sources: Sources, store: Store, warm_up: bool) -> Preflight:
+def preflight(
+    study: Study, sources: Sources, store: Store, live: Champion | None, warm_up: bool
+) -> Preflight:
     """Run the checks, cheapest first. Only `warm_up` lets the last one train a model."""
+    with leased(store.home, study.name):
+        return _run_checks(study, sources, store, live, warm_up)
+
+
+def _run_checks(
+    study: Study, sources: Sources, store: Store, live: Champion | None, warm_up: bool
+) -> Preflight:
     checks = pipeline.validate(study, sources, store)
     if failures(checks):
         return Preflight(checks, dataset=None, rejected=True)
@@ -38,6 +49,10 @@ def preflight(study: Study, sources: Sources, store: Store, warm_up: bool) -> Pr
     if failures(checks):
         return Preflight(checks, dataset, rejected=True)
     dataset = pipeline.weigh(study, dataset)
+    dataset, found = pipeline.enter_champion(study, sources, dataset, live)
+    checks += found
+    if failures(checks):
+        return Preflight(checks, dataset, rejected=True)
     checks += pipeline.check_evidence(study, dataset)
     if warm_up and not failures(checks):
         checks += pipeline.check_stability(study, dataset)

@@ -11,6 +11,10 @@ class BandgateError(ValueError):
     """Input that cannot be used. The message says where, what was found and what to do."""
 
 
+class Unfinished(RuntimeError):
+    """A run cannot go on, through no fault of its input. The message says what to do."""
+
+
 def is_disk_full(error: BaseException | None) -> bool:
     """Whether `error`, or one that led to it, comes from a full disk or an exhausted quota."""
     if error is None:

@@ -17,11 +17,11 @@ class Lease:
     run: str
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Count the run as alive during the block."""
+    def held(self, study: str) -> Iterator[None]:
+        """Count this run of `study` as alive during the block."""
         _folder(self.home).mkdir(exist_ok=True)
         with self._lock():
-            self._file.touch()
+            self._file.write_text(study, "utf-8")
             yield
 
     def end(self) -> None:
@@ -35,6 +35,12 @@ class Lease:
                 return False
         except Timeout:
             return True
+
+    def study(self) -> str | None:
+        try:
+            return self._file.read_text("utf-8", "replace")
+        except FileNotFoundError:
+            return None
 
     def started(self) -> float:
         try:

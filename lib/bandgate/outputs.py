@@ -1,7 +1,6 @@
 """The folder that a run or a comparison leaves, which never replaces a file of the user's."""
 
 import secrets
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -69,9 +68,10 @@ class Outputs:
             raise
 
     def clear(self) -> None:
-        """Remove an earlier run's files from a claimed folder."""
-        for path in self.present():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        """Remove an earlier run's files from a claimed folder, each whole or not at all."""
+        with self._scratch() as scratch:
+            for path in self.present():
+                path.replace(Path(scratch) / path.name)
 
     def present(self) -> list[Path]:
         """The outputs that exist. The verdict comes last, as the others are known by it."""
@@ -87,9 +87,12 @@ class Outputs:
 
     def write(self, name: str, make: Callable[[Path], object]) -> None:
         """Have `make` write the file or folder `name`, which appears whole or not at all."""
-        with tempfile.TemporaryDirectory(dir=self.folder, prefix=".draft-") as scratch:
+        with self._scratch() as scratch:
             make(Path(scratch) / name)
             (Path(scratch) / name).replace(self.folder / name)
+
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(dir=self.folder, prefix=".draft-")
 
     def _is_ours(self, path: Path) -> bool:
         if path.name == MODEL:

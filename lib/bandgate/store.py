@@ -49,11 +49,12 @@ class Store:
         return self._root / ref.step / ref.key
 
     def find(self, step: str, inputs: Mapping[str, object]) -> Ref | None:
-        """The entry for these inputs, if a sound one exists. It waits for no other process."""
+        """The entry for these inputs, if a sound one exists."""
         entry = self._entry(step, inputs)
-        with suppress(Timeout), _locked(entry, timeout=0):
+        if not entry.exists():  # rather than wait for a run that is making it
+            return None
+        with _locked(entry):
             return self._find(entry)
-        return None
 
     def ensure(self, step: str, inputs: Mapping[str, object], build: Callable[[Path], None]) -> Ref:
         """The entry for these inputs. `build` fills an empty folder unless a sound one exists.

@@ -1,6 +1,8 @@
 """Settings that Prefect, MLflow and Great Expectations read from the environment at import."""
 
 import os
+import re
+from urllib.parse import unquote
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "true",  # MLflow ignores "1"
@@ -29,9 +31,20 @@ QUIET_MLFLOW = {
 def configure_libraries() -> None:
     """Turn telemetry off and make MLflow brief, except where the user has set otherwise."""
     set_defaults(NO_TELEMETRY | FAIL_FAST | QUIET_MLFLOW)
+    _move_password_out_of_address()
 
 
 def set_defaults(variables: dict[str, str]) -> None:
     """Set each variable that is not set yet."""
     for name, value in variables.items():
         os.environ.setdefault(name, value)
+
+
+def _move_password_out_of_address() -> None:
+    """MLflow quotes a server's whole address in its errors, which Prefect then logs."""
+    address = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if found := re.fullmatch(r"(https?://)([^:/]*):([^/]*)@(.*)", address):
+        scheme, user, password, rest = found.groups()
+        os.environ["MLFLOW_TRACKING_URI"] = scheme + rest
+        os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(user)
+        os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(password)

@@ -1,5 +1,6 @@
 """Opening MLflow's store, and saying plainly when it cannot be used."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,12 +23,11 @@ def open_client(home: Path) -> MlflowClient:
     """A client for the runs and the registry in use."""
     uri = tracking_uri(home)
     require_answer(uri)
-    with reaching(home):
-        # Two processes that create one SQLite store at the same time break its migrations.
-        with FileLock(home / "mlflow.lock"):
-            if uri == sqlite_uri(local_store(home)) and not local_store(home).exists():
-                _create(local_store(home))
-            return MlflowClient(uri, registry_uri=uri)
+    # Two processes that create one SQLite store at the same time break its migrations.
+    with reaching(home), FileLock(home / "mlflow.lock"):
+        if uri == sqlite_uri(local_store(home)) and not local_store(home).exists():
+            _create(local_store(home))
+        return MlflowClient(uri, registry_uri=uri)
 
 
 @contextmanager
@@ -45,7 +45,8 @@ def reaching(home: Path) -> Iterator[None]:
 
 def _create(store: Path) -> None:
     """The store appears whole or not at all: MLflow cannot open one that is half migrated."""
-    with tempfile.TemporaryDirectory(dir=store.parent, prefix=".draft-") as scratch:
-        draft = Path(scratch) / store.name
-        MlflowClient(sqlite_uri(draft))
-        draft.replace(store)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        migrated, draft = Path(scratch) / store.name, store.with_suffix(".draft")
+        MlflowClient(sqlite_uri(migrated))
+        shutil.copyfile(migrated, draft)
+    draft.replace(store)

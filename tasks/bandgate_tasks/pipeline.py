@@ -4,10 +4,11 @@ Prefect's cache is off: it keys on a task's own source and on paths, so it would
 results after a file or a helper changed. The store reuses finished work instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
+from typing import ParamSpec, TypeVar
 
-from prefect import task
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
 from bandgate.checks import Check
@@ -15,19 +16,36 @@ from bandgate.data.table import Table
 from bandgate.judge.results import Verdict
 from bandgate.outputs import Outputs
 from bandgate.progress import log
-from bandgate.steps import describing, fitting, judging, preparing, publishing, searching, weighing
+from bandgate.steps import (
+    champion,
+    describing,
+    fitting,
+    judging,
+    preparing,
+    publishing,
+    searching,
+    weighing,
+)
 from bandgate.steps.dataset import StoredDataset
-from bandgate.steps.fitting import Fit, Job
+from bandgate.steps.fitting import Fit
 from bandgate.steps.preparing import Sources
 from bandgate.steps.searching import Choice
 from bandgate.steps.versions import source_digest
 from bandgate.store import Store
 from bandgate.study import Study
 
-step = task(cache_policy=NO_CACHE, persist_result=False)
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-@step
+def step(title: str) -> Callable[[Callable[P, R]], Task[P, R]]:
+    """A task that the Prefect UI shows under this title."""
+    return lambda function: Task(
+        function, task_run_name=title, cache_policy=NO_CACHE, persist_result=False
+    )
+
+
+@step("validate the data")
 def validate(study: Study, sources: Sources, store: Store) -> list[Check]:
     """Check the tables against the study and its `expect`."""
     log.info("Validating %s", study.data.name)
@@ -35,45 +53,47 @@ def validate(study: Study, sources: Sources, store: Store) -> list[Check]:
     return preparing.validate(study, sources, store, _inspect, " ".join(version))
 
 
-@step
+@step("split, encode and look for leaks")
 def prepare(study: Study, sources: Sources, store: Store) -> StoredDataset:
     """Split and encode the rows."""
     log.info("Splitting and encoding")
     return preparing.prepare(study, sources, store)
 
 
-@step
+@step("check pool sizes")
 def check_pools(study: Study, dataset: StoredDataset) -> list[Check]:
     """Check that there are enough rows and positives for the budget."""
     log.info("Checking that there are enough rows and positives")
     return preparing.check_pools(study, dataset)
 
 
-@step
+@step("weigh towards the target")
 def weigh(study: Study, dataset: StoredDataset) -> StoredDataset:
     """Weigh the rows towards the target, if the study has one."""
     return weighing.weigh(study, dataset)
 
 
-@step
+@step("check the power")
 def check_evidence(study: Study, dataset: StoredDataset) -> list[Check]:
     """Check what the test rows will be able to show."""
     return preparing.check_evidence(study, dataset)
 
 
-@step
+@step("check the threshold's stability")
 def check_stability(study: Study, dataset: StoredDataset) -> list[Check]:
     """Check the threshold that one short fit gives."""
     return fitting.check_stability(study, dataset)
 
 
-@task(task_run_name="fit {job.title}", cache_policy=NO_CACHE, persist_result=False)
-def fit(job: Job) -> Fit:
-    """Train one arm on one seed, unless the store already holds it."""
-    return fitting.fit(job)
+@step("score the champion")
+def enter_champion(
+    study: Study, sources: Sources, dataset: StoredDataset, live: champion.Champion | None
+) -> tuple[StoredDataset, list[Check]]:
+    """Add the champion's scores, on the held-out rows that it never saw."""
+    return champion.enter(study, sources, dataset, live)
 
 
-@step
+@step("choose the challenger")
 def choose(study: Study, trials: Sequence[Fit], dataset: StoredDataset) -> Choice:
     """Pick each arm's settings, and the challenger, on validation."""
     choice = searching.choose(study, trials, dataset)
@@ -81,21 +101,20 @@ def choose(study: Study, trials: Sequence[Fit], dataset: StoredDataset) -> Choic
     return choice
 
 
-@step
+@step("gate on the test rows")
 def gate(study: Study, choice: Choice, fits: Sequence[Fit], checks: Sequence[Check]) -> Verdict:
     """Read the test rows and decide."""
-    log.info("Scoring the test rows and gating")
     verdict = judging.gate(study, choice.challenger, fits, checks)
     return describing.with_fits(verdict, study, fits)
 
 
-@step
+@step("infer PU-AUC")
 def infer_pu_auc(study: Study, verdict: Verdict, fits: Sequence[Fit]) -> Verdict:
     """Add each arm's interval for its true AUC."""
     return judging.infer_pu_auc(study, verdict, fits)
 
 
-@step
+@step("write the report")
 def publish(outputs: Outputs, study: Study, verdict: Verdict, fits: Sequence[Fit]) -> None:
     """Write the model, the verdict and the report."""
     log.info("Writing the report")

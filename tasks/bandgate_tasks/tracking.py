@@ -5,49 +5,59 @@ active run does not follow a task into another thread or process.
 """
 
 import json
+import threading
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
-from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
 from bandgate.errors import BandgateError
 from bandgate.judge.results import Verdict
 from bandgate.outputs import Outputs
+from bandgate.progress import log
 from bandgate.steps.fitting import Fit
 from bandgate.steps.preparing import Sources
 from bandgate.study import Study
 from bandgate_tasks import entries
 from bandgate_tasks.entries import Entries
-from bandgate_tasks.locations import artifact_root, is_server, tracking_uri, without_credentials
+from bandgate_tasks.locations import (
+    Unreachable,
+    artifact_root,
+    is_server,
+    require_answer,
+    tracking_uri,
+    without_credentials,
+)
+from bandgate_tasks.mlflow_client import open_client, reaching
 
 _DIGEST_LENGTH = 32  # MLflow allows 36 characters; the tag data_sha256 holds all of them
 _OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # not on LLM traces
+_FLOW_RUN, _HEARTBEAT, _PARENT = "prefect_flow_run", "heartbeat", "mlflow.parentRunId"
+_HEARTBEAT_EVERY, _SILENT_TOO_LONG = 60, 15 * 60  # seconds
 
 
 class Tracker:
-    """A started parent run, in the experiment that bears the study's name."""
+    """A started parent run, in the experiment that bears the study's name.
 
-    def __init__(self, home: Path, study: Study) -> None:
-        uri = tracking_uri(home)
-        try:
-            # Two processes that create one SQLite store at the same time break its migrations.
-            with FileLock(home / "mlflow.lock"):
-                self._client = MlflowClient(uri)
-                self._experiment = self._open_experiment(home, study.name, uri)
-            name = f"{study.name} {time.strftime('%Y-%m-%d %H:%M:%S')}"
-            self.run_id = self._start(name, entries.of_study(study))
-        except BandgateError:
-            raise
-        except Exception as error:
-            raise BandgateError(
-                f"MLflow at {without_credentials(uri)} cannot be used ({type(error).__name__}). "
-                "Start it, or correct or unset MLFLOW_TRACKING_URI."
-            ) from error
-        self._study = study
+    If MLflow goes down, what it misses is kept, and sent when the run finishes.
+    """
+
+    def __init__(self, home: Path, study: Study, flow_run: str) -> None:
+        self._home, self._study, self._flow_run = home, study, flow_run
+        self._client = open_client(home)
         self._children: dict[str, str] = {}
+        self._unsent: deque[Callable[[], object]] = deque()
+        self._ended = threading.Event()
+        with reaching(home):
+            with FileLock(home / "mlflow.lock"):
+                self._experiment = self._open_experiment(home, study.name, tracking_uri(home))
+            self.run_id = self._start(f"{study.name} {time.strftime('%Y-%m-%d %H:%M:%S')}")
+            self._log(self.run_id, entries.of_study(study))
+        threading.Thread(target=self._beat, daemon=True).start()
 
     def log_sources(self, sources: Sources) -> None:
         """Name the tables and their hashes. No row leaves the machine."""
@@ -60,25 +70,59 @@ class Tracker:
             for path, digest in tables
             if path and digest
         ]
-        self._client.log_inputs(self.run_id, inputs)
+        self._send(lambda: self._client.log_inputs(self.run_id, inputs))
 
     def log_fit(self, fit: Fit) -> None:
         """Add a child run, for a reused fit too."""
-        child = self._start(fit.job.title, entries.of_fit(fit), parent=self.run_id)
-        self._client.set_terminated(child, "FAILED" if fit.failure else "FINISHED")
-        self._children[fit.job.title] = child
+        title, batch = fit.job.title, entries.of_fit(fit)
+
+        def send() -> None:
+            if title not in self._children:
+                self._children[title] = self._start(title, parent=self.run_id)
+            self._log(self._children[title], batch)
+            status = "FAILED" if fit.failure else "FINISHED"
+            self._client.set_terminated(self._children[title], status)
+
+        self._send(send)
 
     def finish(self, verdict: Verdict, fits: Sequence[Fit], outputs: Outputs) -> None:
         """Record the verdict, rejected data included, and end the run."""
-        for fit in fits:
-            self._log(self._children[fit.job.title], entries.of_test_result(fit, verdict))
-        self._log(self.run_id, entries.of_verdict(verdict))
-        self._end("FINISHED", outputs)
+        require_answer(tracking_uri(self._home))
+        self._catch_up()
+        with reaching(self._home):
+            for fit in fits:
+                self._log(self._children[fit.job.title], entries.of_test_result(fit, verdict))
+            self._log(self.run_id, entries.of_verdict(verdict))
+            self._upload(outputs)
+            self._end("FINISHED")
 
     def abort(self, error: BaseException, outputs: Outputs) -> None:
         """End the run as crashed or interrupted, without the error's text: it may quote a cell."""
-        self._log(self.run_id, Entries(tags={"error": type(error).__name__}))
-        self._end("FAILED" if isinstance(error, Exception) else "KILLED", outputs)
+        self._ended.set()
+        require_answer(tracking_uri(self._home))
+        with reaching(self._home):
+            self._log(self.run_id, Entries(tags={"error": type(error).__name__}))
+            self._end("FAILED" if isinstance(error, Exception) else "KILLED")
+            self._upload(outputs)
+
+    def _send(self, request: Callable[[], object]) -> None:
+        self._unsent.append(request)
+        if len(self._unsent) == 1:
+            try:
+                self._catch_up()
+            except Unreachable:
+                log.warning("warning: MLflow does not answer. It will be tried again at the end.")
+
+    def _catch_up(self) -> None:
+        with reaching(self._home):
+            while self._unsent:
+                self._unsent[0]()
+                self._unsent.popleft()
+
+    def _beat(self) -> None:
+        while not self._ended.wait(_HEARTBEAT_EVERY):
+            with suppress(Exception):
+                self._client.set_tag(self.run_id, _HEARTBEAT, str(int(time.time())))
 
     def _open_experiment(self, home: Path, name: str, uri: str) -> str:
         if (experiment := self._client.get_experiment_by_name(name)) is None:
@@ -92,11 +136,9 @@ class Tracker:
             )
         return experiment.experiment_id
 
-    def _start(self, name: str, batch: Entries, parent: str | None = None) -> str:
-        tags = {"mlflow.parentRunId": parent} if parent else {}
-        run_id = self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id
-        self._log(run_id, batch)
-        return run_id
+    def _start(self, name: str, parent: str | None = None) -> str:
+        tags = {_FLOW_RUN: self._flow_run} | ({_PARENT: parent} if parent else {})
+        return self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id
 
     def _log(self, run_id: str, batch: Entries) -> None:
         now = int(time.time() * 1000)
@@ -113,10 +155,39 @@ class Tracker:
             tags=[RunTag(key, value) for key, value in batch.tags.items() if value is not None],
         )
 
-    def _end(self, status: str, outputs: Outputs) -> None:
+    def _upload(self, outputs: Outputs) -> None:
         for path in outputs.present():
             if path.is_dir():
                 self._client.log_artifacts(self.run_id, str(path), path.name)
             else:
                 self._client.log_artifact(self.run_id, str(path))
+
+    def _end(self, status: str) -> None:
+        self._ended.set()
+        half_logged = f"attributes.status = 'RUNNING' and tags.{_PARENT} = '{self.run_id}'"
+        for child in self._client.search_runs([self._experiment], half_logged):
+            self._client.set_terminated(child.info.run_id, "KILLED")
         self._client.set_terminated(self.run_id, status)
+
+
+def end_abandoned(home: Path, study: str, flow_runs: Collection[str]) -> None:
+    """End the study's runs that belong to these dead flow runs, or have long been silent.
+
+    Silence is all that shows the death of a run in another home, such as a CI job's.
+    """
+    client = open_client(home)
+    with reaching(home):
+        if (experiment := client.get_experiment_by_name(study)) is None:
+            return
+        running = client.search_runs([experiment.experiment_id], "attributes.status = 'RUNNING'")
+        ours = [run for run in running if _FLOW_RUN in run.data.tags]
+        heard = {
+            run.data.tags[_FLOW_RUN]
+            for run in ours
+            if time.time() - float(run.data.tags.get(_HEARTBEAT, run.info.start_time / 1000))
+            < _SILENT_TOO_LONG
+        }
+        for run in ours:
+            if run.data.tags[_FLOW_RUN] not in heard.difference(flow_runs):
+                client.set_tag(run.info.run_id, "error", "Abandoned")
+                client.set_terminated(run.info.run_id, "KILLED")

@@ -1,6 +1,7 @@
 """One fit: an arm with one trial's settings and one seed, stored and scored on validation."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,18 +73,13 @@ class Fit:
 
 def fit(job: Job) -> Fit:
     """Train the job's model, unless the store already holds it."""
-    store = job.dataset.store
-    inputs = _inputs(job.study, job.dataset, job.seed) | {
-        "arm": job.arm.model_dump(),
-        "settings": job.settings,
-        "plugins": sorted(map(file_digest, arms.source_files(job.arm))),
-    }
-    ref = store.ensure("fit", inputs, lambda out: _train(job, out))
-    if (failure := store.path(ref) / _FAILURE).exists():
-        return Fit(job, ref, value=None, failure=failure.read_text(encoding="utf-8"))
-    rows, scores = job.dataset.split("validation").rows, np.load(store.path(ref) / _SCORES)
-    value = selection.value(rows, scores, job.study.budget, job.study.gate.metric)
-    return Fit(job, ref, value, failure=None)
+    return _read(job, job.dataset.store.ensure("fit", _job_inputs(job), partial(_train, job)))
+
+
+def reuse(job: Job) -> Fit | None:
+    """The job's fit, if the store holds it."""
+    ref = job.dataset.store.find("fit", _job_inputs(job))
+    return _read(job, ref) if ref else None
 
 
 def check_stability(study: Study, dataset: StoredDataset) -> list[Check]:
@@ -97,6 +93,23 @@ def check_stability(study: Study, dataset: StoredDataset) -> list[Check]:
 
     ref = dataset.store.ensure("warm-up", _inputs(study, dataset, study.seed), build)
     return read_checks(dataset.store, ref)
+
+
+def _job_inputs(job: Job) -> dict[str, object]:
+    return _inputs(job.study, job.dataset, job.seed) | {
+        "arm": job.arm.model_dump(),
+        "settings": job.settings,
+        "plugins": sorted(map(file_digest, arms.source_files(job.arm))),
+    }
+
+
+def _read(job: Job, ref: Ref) -> Fit:
+    folder = job.dataset.store.path(ref)
+    if (folder / _FAILURE).exists():
+        return Fit(job, ref, value=None, failure=(folder / _FAILURE).read_text(encoding="utf-8"))
+    rows, scores = job.dataset.split("validation").rows, np.load(folder / _SCORES)
+    value = selection.value(rows, scores, job.study.budget, job.study.gate.metric)
+    return Fit(job, ref, value, failure=None)
 
 
 def _train(job: Job, out: Path) -> None:

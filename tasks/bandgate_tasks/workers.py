@@ -1,0 +1,155 @@
+"""Worker processes, each doing one piece of work at a time on one thread.
+
+The standard library's pool breaks as a whole when one worker dies, cannot stop a busy worker, and
+leaves its workers running when the parent is killed.
+"""
+
+import pickle
+import queue
+import socket
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+from threadpoolctl import threadpool_limits
+
+from bandgate.errors import BandgateError, Unfinished
+from bandgate.leases import Lease
+from bandgate.progress import log
+from bandgate_tasks import children
+from bandgate_tasks.children import Child
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ATTEMPTS = 3
+
+
+class Work:
+    """A call that any process can make. Not a dataclass, as Prefect would search its fields."""
+
+    def __init__(self, title: str, function: Callable[[Any], Any], argument: object) -> None:
+        self.title = title
+        self._function, self._argument = function, argument
+        self._module_path = list(sys.path)
+
+    def do(self) -> Any:
+        """On one thread, since the number of threads changes how sums are rounded."""
+        sys.path += [place for place in self._module_path if place not in sys.path]
+        with threadpool_limits(1):
+            return self._function(self._argument)
+
+
+class Pool:
+    """As many workers as there are calls at once. They start on demand and are used again."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[Child] = []
+        self._all: list[Child] = []
+        self._closed = False
+
+    def do(self, work: Work) -> Any:
+        """The result, or the error. If the worker dies, another takes over."""
+        for _ in range(_ATTEMPTS):
+            worker = self._take()
+            try:
+                result, error = _ask(worker, work)
+            except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+                children.stop(worker)
+                if not self._closed:
+                    log.warning("warning: the worker on %s died", work.title)
+                continue
+            self._idle.append(worker)
+            if error:
+                raise error
+            return result
+        raise Unfinished(
+            f"{work.title} ended its worker {_ATTEMPTS} times (code {worker.returncode}). If "
+            "memory ran out, run again with fewer --workers."
+        )
+
+    def close(self) -> None:
+        """Stop every worker, busy or not."""
+        with self._lock:
+            self._closed = True
+        for worker in self._all:
+            children.stop(worker)
+
+    def _take(self) -> Child:
+        with self._lock:
+            if self._closed:
+                raise Unfinished("The run is ending.")
+            if self._idle:
+                return self._idle.pop()
+            self._all.append(children.start(__name__, env=_ONE_THREAD))
+            return self._all[-1]
+
+
+def do_for(lease: Lease, work: Work) -> Any:
+    """On a long-lived Dask worker: use processes that imported the user's code for this run."""
+    if lease.study() is None:
+        raise BandgateError(
+            f"The Dask worker on {socket.gethostname()} does not share {lease.home}. Set "
+            "BANDGATE_HOME to a folder that every worker has at the same path."
+        )
+    return _pool_of(lease.run).do(work)
+
+
+def release() -> None:
+    """On a Dask worker: let go of the processes, which end as soon as they are idle."""
+    _pool_of.cache_clear()
+
+
+@lru_cache(maxsize=2)
+def _pool_of(run: str) -> Pool:
+    return Pool()
+
+
+def _ask(worker: Child, work: Work) -> tuple[Any, Exception | None]:
+    assert worker.stdin and worker.stdout
+    pickle.dump(work, worker.stdin)
+    worker.stdin.flush()
+    return pickle.load(worker.stdout)
+
+
+def _serve() -> None:
+    requests, replies = children.pipes_to_parent()
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    waiting: queue.SimpleQueue[Work] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
+    while work := waiting.get():
+        try:
+            reply = work.do(), None
+        except Exception as error:
+            reply = None, _portable(error)
+        sys.stdout.flush()
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+def _listen(requests: BinaryIO, waiting: queue.SimpleQueue[Work]) -> None:
+    try:
+        with suppress(EOFError):
+            while True:
+                waiting.put(pickle.load(requests))
+    finally:
+        children.leave()
+
+
+def _portable(error: Exception) -> Exception:
+    """The error in a form that the parent can rebuild, with the worker's traceback as a note."""
+    try:
+        copy = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(f"{type(error).__name__}: {error}")
+    copy.add_note("".join(traceback.format_exception(error)))
+    return copy
+
+
+if __name__ == "__main__":
+    _serve()
