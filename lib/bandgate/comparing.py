@@ -1,6 +1,6 @@
 """Gating the score columns of one file, with no training and no service."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from bandgate.judge.results import Scores, Verdict
 from bandgate.judge.rule import alpha_per_look
 from bandgate.judge.shadow import shadow
 from bandgate.ledger import question, record_look
+from bandgate.study.flags import in_flags
 from bandgate.study.requests import CompareRequest
 
 
@@ -27,6 +28,8 @@ def compare_file(request: CompareRequest, home: Path) -> Verdict:
     verdict = _judge(request, home)
     return verdict.model_copy(
         update={
+            "reasons": tuple(map(in_flags, verdict.reasons)),
+            "checks": tuple(replace(c, message=in_flags(c.message)) for c in verdict.checks),
             "study": request.file.name,
             "label_delay": request.model_dump(mode="json")["label_delay"],
             "provenance": {

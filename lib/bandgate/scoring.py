@@ -1,18 +1,42 @@
-"""Scoring a file with a model folder."""
+"""Scoring a file of any length with a model folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
-from bandgate.data.features import encode, read_features
-from bandgate.data.writing import check_writable, write_table
+from bandgate.data.features import encode, features_request
+from bandgate.data.formats import with_source
+from bandgate.data.reading import Reading
+from bandgate.data.source import Request
+from bandgate.data.streaming import read_in_parts
+from bandgate.data.writing import check_writable, write_parts
 from bandgate.errors import BandgateError
 from bandgate.progress import log
 from bandgate.serving import Model
 from bandgate.study import ReadOptions
 from bandgate.study.files import validate
+
+_ADDED = ["score", "alert"]
+
+
+@dataclass(slots=True)
+class Tally:
+    """What has been scored: how much, the features that had a value, and the reader's notes."""
+
+    rows: int = 0
+    alerts: int = 0
+    filled: set[str] = field(default_factory=set)
+    notes: tuple[str, ...] = ()
+
+    def add(self, part: Reading, alerts: pd.Series) -> None:
+        """Count one more part."""
+        self.rows += len(alerts)
+        self.alerts += int(alerts.sum())
+        self.filled |= {name for name in set(part.frame) - self.filled if part.frame[name].count()}
+        self.notes = part.notes
 
 
 def score_file(
@@ -23,38 +47,49 @@ def score_file(
     keep: Sequence[str] = (),
     columns: Sequence[str] = (),
     read: Mapping[str, str] | None = None,
-) -> pd.DataFrame:
-    """Write the columns in `keep`, `score` and `alert` for each row, and return them.
+) -> Tally:
+    """Write the columns in `keep`, `score` and `alert` for each row, holding few rows at a time.
 
     The file is read with the study's `read` settings, except those that `read` replaces.
     """
-    if taken := {"score", "alert"}.intersection(keep):
+    if taken := set(_ADDED).intersection(keep):
         raise BandgateError(f"--keep: the output has its own {taken.pop()!r}. Rename that column.")
     check_writable(out)
     settings = model.card.read.model_dump() | dict(read or {})
     options = validate(ReadOptions, settings, lambda _: "--read")
-    _require_replaceable(out, file, model, options)
-    reading = read_features(file, model.encoding, options, tuple(columns), keep)
-    for note in reading.notes:
+    _require_replaceable(features_request(out, model.encoding, options), file)
+
+    def write(parts: Iterator[Reading]) -> Tally:
+        tally = Tally()
+        write_parts((_scored(model, part, keep, tally) for part in parts), out)
+        return tally
+
+    tally = read_in_parts(features_request(file, model.encoding, options, columns, keep), write)
+    for note in tally.notes:
         log.info("%s", note)
-    if len(reading.frame) > 1:
-        for name in (name for name in model.encoding.names if not reading.frame[name].count()):
+    for name in model.encoding.names:
+        if name not in tally.filled and tally.rows > 1:
             log.warning("warning: %r is blank in every row. Check the export that fills it.", name)
-    kept = reading.frame[list(dict.fromkeys(keep))].reset_index(drop=True)
-    scored = pd.concat([kept, model.predict(encode(reading, model.encoding))], axis=1)
-    write_table(scored, out)
-    return scored
+    return tally
 
 
-def _require_replaceable(out: Path, file: Path, model: Model, options: ReadOptions) -> None:
+def _scored(model: Model, part: Reading, keep: Sequence[str], tally: Tally) -> pd.DataFrame:
+    scored = model.predict(encode(part, model.encoding))
+    tally.add(part, scored["alert"])
+    return pd.concat([part.frame[list(dict.fromkeys(keep))], scored], axis=1)
+
+
+def _require_replaceable(out: Request, file: Path) -> None:
     """Earlier scores may be replaced, but not a table of the user's rows."""
-    if not out.exists():
+    if file.is_dir() and out.path.resolve().is_relative_to(file.resolve()):
+        raise BandgateError(f"--out {out.path} would become a part of {file}. Name another place.")
+    if not out.path.exists():
         return
-    is_data = file.exists() and out.samefile(file)
+    is_data = file.exists() and out.path.samefile(file)
     with suppress(BandgateError):
-        columns = list(read_features(out, model.encoding, options).frame)
-        is_data |= columns[-2:] != ["score", "alert"]
+        names = with_source(replace(out, streamed=True), lambda source: source.names)
+        is_data |= names[-2:] != _ADDED
     if is_data:
         raise BandgateError(
-            f"--out {out} holds rows of data, which would be lost. Name a new file."
+            f"--out {out.path} holds rows of data, which would be lost. Name a new file."
         )

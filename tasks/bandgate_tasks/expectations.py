@@ -35,7 +35,7 @@ def inspect(study: Study, table: Table) -> list[Check]:
     """The table's own checks, then one for each unmet expectation, or one that all were met."""
     with _logging_off():
         expectations = [*_of_roles(study), *_of_user(study, table.frame)]
-        results = _validate(table.frame, expectations)
+        results = _validate(_concerned(study, table.frame, expectations), expectations)
     unmet = {check for result in results if (check := _judge(result, table))}
     if unmet:
         # Where both find one fault, the table's own check says it better: it names the line.
@@ -55,7 +55,8 @@ def _of_roles(study: Study) -> Iterator[gxe.Expectation]:
     for role in ("time", "group", "entity", "weight", "amount"):
         if (column := getattr(study, role)) is None:
             continue
-        yield gxe.ExpectColumnValuesToNotBeNull(column=column, meta={"check": role})
+        if role != "amount":  # which a negative row need not have
+            yield gxe.ExpectColumnValuesToNotBeNull(column=column, meta={"check": role})
         if role in ("weight", "amount"):
             yield gxe.ExpectColumnValuesToBeBetween(
                 column=column, min_value=0, strict_min=role == "weight", meta={"check": role}
@@ -132,6 +133,16 @@ def _runs_code(condition: Any) -> bool:
         return bool(condition)
     nested = condition.get("conditions") or []
     return "pass_through_filter" in condition or any(map(_runs_code, nested))
+
+
+def _concerned(
+    study: Study, frame: pd.DataFrame, expectations: list[gxe.Expectation]
+) -> pd.DataFrame:
+    """The columns that are looked at, since the library hashes and copies all that it is given."""
+    if isinstance(study.expect, Path):
+        return frame
+    named = {getattr(expectation, "column", None) for expectation in expectations}
+    return frame[[name for name in frame if name in named]]
 
 
 def _validate(

@@ -1,18 +1,11 @@
 """The commands that judge or write a file of scores, with no service."""
 
-import csv
-from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from bandgate.errors import BandgateError
 from bandgate.home import home
+from bandgate_flows.commands.flags import Repeated, names, pairs
 from bandgate_flows.console import announce
-
-Repeated = Annotated[Sequence[str], Parameter(consume_multiple=False, allow_leading_hyphen=True)]
 
 
 def compare(
@@ -79,12 +72,13 @@ def compare(
     from bandgate.comparing import compare_file
     from bandgate.outputs import REPORT, Outputs
     from bandgate.study.files import validate
+    from bandgate.study.flags import errors_in_flags
     from bandgate.study.requests import CompareRequest
 
     flags = {
         "file": file,
-        "baseline": _names([baseline]),
-        "challenger": _names([challenger]),
+        "baseline": names([baseline]),
+        "challenger": names([challenger]),
         "budget": budget,
         "label": label,
         "positive": positive,
@@ -94,13 +88,13 @@ def compare(
         "entity": entity,
         "weight": weight,
         "amount": amount,
-        "segments": _names(segments),
+        "segments": names(segments),
         "shipped": shipped,
-        "threshold": _names(threshold),
-        "baseline_threshold": _names(baseline_threshold),
+        "threshold": names(threshold),
+        "baseline_threshold": names(baseline_threshold),
         "seed": seed,
-        "columns": _names(columns),
-        "read": _pairs(read),
+        "columns": names(columns),
+        "read": pairs(read),
         "gate": {
             "metric": metric,
             "min_lift": min_lift,
@@ -110,7 +104,7 @@ def compare(
         },
     }
     outputs = Outputs(out) if out else None
-    with outputs.claimed(for_a_run=False) if outputs else nullcontext():
+    with outputs.claimed(for_a_run=False) if outputs else nullcontext(), errors_in_flags():
         verdict = compare_file(validate(CompareRequest, flags, lambda _: ""), home())
     if outputs is None:
         return announce(verdict, as_json=json)
@@ -152,6 +146,7 @@ def pu_auc(
     """
     from bandgate.report.pu_auc import describe
     from bandgate.study.files import validate
+    from bandgate.study.flags import errors_in_flags
     from bandgate.study.requests import AucRequest
     from bandgate.true_auc import infer_from_file
 
@@ -165,15 +160,16 @@ def pu_auc(
         "confidence": confidence,
         "negatives": negatives,
         "seed": seed,
-        "columns": _names(columns),
-        "read": _pairs(read),
+        "columns": names(columns),
+        "read": pairs(read),
     }
-    result = infer_from_file(validate(AucRequest, flags, lambda _: ""))
+    with errors_in_flags():
+        result = infer_from_file(validate(AucRequest, flags, lambda _: ""))
     print(result.to_json() if json else describe(result))
 
 
 def score(
-    model: Path,
+    model: str,
     file: Path,
     /,
     *,
@@ -185,7 +181,7 @@ def score(
     """Write `score` and `alert` for each row of a file, in its order.
 
     Args:
-        model: A run's model/ folder.
+        model: A run's model/ folder, or a study's name for its champion.
         file: A table with the model's features.
         out: The file to write. Its suffix picks the format.
         keep: A comma list of columns to copy to the output, such as an identifier.
@@ -195,27 +191,25 @@ def score(
     from bandgate.scoring import score_file
     from bandgate.serving import Model
     from bandgate.steps.opening import find_modules_in
+    from bandgate.study.flags import errors_in_flags
 
     find_modules_in(Path.cwd())
-    loaded = Model.load(model)
-    flags = {"keep": _names(keep), "columns": _names(columns)}
-    alerts = score_file(loaded, file, out, read=_pairs(read), **flags)["alert"]
-    share = f" ({alerts.mean():.2%})" if len(alerts) else ""
+    loaded = Model.load(_model_folder(model))
+    flags = {"keep": names(keep), "columns": names(columns)}
+    with errors_in_flags():
+        done = score_file(loaded, file, out, read=pairs(read), **flags)
+    share = f" ({done.alerts / done.rows:.2%})" if done.rows else ""
     budget = f", against a budget of {loaded.card.budget}" if loaded.card.budget else ""
-    print(f"Wrote {out}: {len(alerts):,} rows, {alerts.sum():,} alerts{share}{budget}.")
+    print(f"Wrote {out}: {done.rows:,} rows, {done.alerts:,} alerts{share}{budget}.")
 
 
-def _names(lists: Sequence[str]) -> list[str]:
-    """Names from comma lists. One that holds a comma is put in double quotes, as in a CSV file."""
-    rows = csv.reader((text.replace("\n", " ") for text in lists), skipinitialspace=True)
-    return [name.strip() for row in rows for name in row if name.strip()]
+def _model_folder(model: str) -> Path:
+    """A folder that exists wins over a study of the same name."""
+    if Path(model).is_dir():
+        return Path(model)
+    from bandgate_tasks import registry
 
-
-def _pairs(settings: Sequence[str]) -> dict[str, str]:
-    for setting in settings:
-        if "=" not in setting:
-            raise BandgateError(f"--read {setting}: write it as KEY=VALUE, such as decimal=,")
-    return dict(setting.split("=", 1) for setting in settings)
+    return registry.champion_folder(home(), model)
 
 
 COMMANDS = (compare, pu_auc, score)

@@ -1,22 +1,28 @@
 """Parquet files and folders, and Arrow files: formats that state their columns' types."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from bandgate.data import limits
 from bandgate.data.numbers import Notation
-from bandgate.data.source import Request, Source, drain, row_number
+from bandgate.data.source import BATCH_CELLS, Batch, Request, Source, conformed, row_number
 from bandgate.errors import BandgateError
 
 PARQUET_MAGIC = b"PAR1"
 
-_CELLS_AT_ONCE = 10_000_000
+_CELLS_AT_ONCE = 4_000_000
+_BUFFER_BYTES = 2**16
+_ORDINARY_CELL_BYTES = 100
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+
+_Pieces = Callable[[pa.Schema, int], Iterator[Batch]]
+"""Reads these columns from the first row on, about so many rows at a time."""
 
 
 def folder_files(folder: Path) -> list[Path]:
@@ -34,29 +40,47 @@ def read_parquet(request: Request) -> Source:
     path = request.path
     files = _parts(path) if path.is_dir() else [path]
     stored = pa.unify_schemas(
-        [_plain_schema(request, file) for file in files], promote_options="permissive"
+        [_plain_schema(request, pq.read_schema(file)) for file in files],
+        promote_options="permissive",
     )
     folders = (part for file in files for part in file.relative_to(path).parts[:-1])
     keys = dict.fromkeys(part.partition("=")[0] for part in folders if "=" in part)
     added = pa.schema([(key, pa.string()) for key in keys if key not in stored.names])
-    dataset = ds.dataset(
-        [str(file) for file in files],
-        schema=pa.unify_schemas([stored, added]),
-        format="parquet",
-        partitioning=ds.partitioning(added, flavor="hive"),
-        partition_base_dir=str(path),
-    )
-    return _source(request, dataset, declared=len(stored))
+    partitioning = ds.partitioning(added, flavor="hive")
+
+    def pieces(schema: pa.Schema, rows: int) -> Iterator[Batch]:
+        for file in files:
+            place = ds.get_partition_keys(partitioning.parse(file.relative_to(path).as_posix()))
+            for batch in _parquet_batches(file, schema.names, rows):
+                for key in place.keys() & schema.names:
+                    value = pa.scalar(place[key], pa.string())
+                    batch = batch.append_column(key, pa.repeat(value, len(batch)))
+                yield conformed(batch, schema)
+
+    rows = sum(pq.read_metadata(file).num_rows for file in files)
+    return _source(request, pa.unify_schemas([stored, added]), rows, pieces, len(stored))
 
 
 def read_arrow(request: Request, *, stream: bool) -> Source:
     """Read an Arrow file (Feather) or a saved Arrow stream."""
-    if stream:
-        with request.path.open("rb") as file:
-            dataset = ds.dataset(pa.ipc.open_stream(file).read_all())
-    else:
-        dataset = ds.dataset(request.path, format="ipc")
-    return _source(request, dataset, declared=len(dataset.schema))
+    path = request.path
+
+    def stored_batches(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        options = pa.ipc.IpcReadOptions(included_fields=list(map(whole.get_field_index, names)))
+        with pa.OSFile(str(path)) as file:
+            reader = opener(file, options=options)
+            yield from reader if stream else map(reader.get_batch, range(reader.num_record_batches))
+
+    def pieces(schema: pa.Schema, rows: int) -> Iterator[Batch]:
+        for batch in _bounded(path, stored_batches(schema.names)):
+            for start in range(0, len(batch), rows):
+                yield conformed(batch.slice(start, rows), schema)
+
+    opener = pa.ipc.open_stream if stream else pa.ipc.open_file
+    with pa.OSFile(str(path)) as file:
+        whole = _plain_schema(request, opener(file).schema)
+    rows = sum(map(len, stored_batches(whole.names[:1])))
+    return _source(request, whole, rows, pieces, len(whole))
 
 
 def _parts(folder: Path) -> list[Path]:
@@ -78,10 +102,9 @@ def _parts(folder: Path) -> list[Path]:
     return files
 
 
-def _plain_schema(request: Request, file: Path) -> pa.Schema:
+def _plain_schema(request: Request, schema: pa.Schema) -> pa.Schema:
     """A file's schema without dictionaries, which may differ from one part to the next."""
-    schema = pq.read_schema(file)
-    limits.require_shape(request.path, 0, len(schema))
+    request.require_shape(0, len(schema))
     if len(set(schema.names)) < len(schema):
         request.names(schema.names)
     return pa.schema(
@@ -89,18 +112,61 @@ def _plain_schema(request: Request, file: Path) -> pa.Schema:
     )
 
 
-def _source(request: Request, dataset: ds.Dataset, declared: int) -> Source:
+def _parquet_batches(path: Path, names: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
+    """Repeated text comes as a dictionary, so that its size is known before it is spelt out."""
+    metadata, asked = pq.read_metadata(path), set(names)
+    text = {
+        at: column.path
+        for at, column in enumerate(metadata.schema)
+        if column.physical_type == "BYTE_ARRAY" and column.path in asked
+    }
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    sizes = (group.column(at).total_uncompressed_size for group in groups for at in text)
+    limits.require_unpacked_size(path, sum(sizes))
+    with pq.ParquetFile(
+        path,
+        metadata=metadata,
+        read_dictionary=list(text.values()),
+        buffer_size=_BUFFER_BYTES,
+        pre_buffer=False,
+    ) as file:
+        present = [name for name in file.schema_arrow.names if name in asked]
+        yield from _bounded(path, file.iter_batches(rows, columns=present, use_threads=False))
+
+
+def _bounded(path: Path, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Refuse a file that repeats long texts until a few bytes of it would fill the memory."""
+    size = 0
+    for batch in batches:
+        for cells in batch.columns:
+            if pa.types.is_dictionary(cells.type) and _has_lengths(cells.type.value_type):
+                spelt_out = pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py()
+                size += max((spelt_out or 0) - _ORDINARY_CELL_BYTES * len(cells), 0)
+        limits.require_unpacked_size(path, size)
+        yield batch
+
+
+def _has_lengths(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def _source(request: Request, whole: pa.Schema, rows: int, read: _Pieces, declared: int) -> Source:
     # pandas stores a frame's unnamed index, which its user never sees as a column.
-    hidden = {n for n in dataset.schema.names if _PANDAS_INDEX.fullmatch(n)} - {*request.wanted}
-    stored, rows = [n for n in dataset.schema.names if n not in hidden], dataset.count_rows()
-    limits.require_shape(request.path, rows, len(stored))
-    names = request.names(stored)
-    step = max(1, _CELLS_AT_ONCE // max(rows, 1))
+    hidden = {name for name in whole.names if _PANDAS_INDEX.fullmatch(name)} - {*request.wanted}
+    fields = [field for field in whole if field.name not in hidden]
+    request.require_shape(rows, len(fields))
+    names = request.names([field.name for field in fields])
 
-    def arrays() -> Iterator[pa.ChunkedArray]:
-        for start in range(0, len(stored), step):
-            some = stored[start : start + step]
-            yield from drain(dataset.to_table(columns=some, use_threads=False).columns)
+    def columns() -> Iterator[pa.ChunkedArray]:
+        step = max(1, _CELLS_AT_ONCE // max(rows, 1))
+        for start in range(0, len(fields), step):
+            some = pa.schema(fields[start : start + step])
+            pieces = list(read(some, _CELLS_AT_ONCE))
+            for kind in some.types:
+                yield pa.chunked_array([piece.pop(0) for piece in pieces], kind)
 
-    notation = Notation.of(request.options.decimal)
-    return Source(names, arrays(), row_number, notation, frozenset(names[: declared - len(hidden)]))
+    def batches(chosen: Sequence[int]) -> Iterator[Batch]:
+        return read(pa.schema(fields[at] for at in chosen), BATCH_CELLS // len(chosen))
+
+    notation, typed = Notation.of(request.options.decimal), names[: declared - len(hidden)]
+    return Source(names, columns, batches, row_number, notation, frozenset(typed))

@@ -7,8 +7,8 @@ is irregular goes to Python's `csv`, which reads it or says exactly where it is 
 import csv
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,19 +16,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bandgate.data import limits
-from bandgate.data.grid import Batch, Grid, head_of
+from bandgate.data.grid import Grid, head_of
 from bandgate.data.header import Record, find_header, usual_width
 from bandgate.data.numbers import Notation
-from bandgate.data.source import Request, Source
+from bandgate.data.source import Batch, IrregularError, Request, Source
 from bandgate.data.streams import WESTERN, line_blocks, open_text
 from bandgate.errors import BandgateError
 
 _SEPARATORS = "\t;|,"
 _FILLER = re.compile(r"(```\w*|\x1a)\s*")  # a code fence, or the end mark of DOS
-
-
-class _IrregularError(Exception):
-    """Arrow's reading of this file cannot be trusted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +45,7 @@ class _TextFile:
                 for cells in reader:
                     if strict and reader.line_num > line:
                         self._refuse_merged_rows(line, cells)
-                    yield Record(line, cells)
+                    yield Record(line, cells, reader.line_num - line)
                     line = reader.line_num + 1
             except csv.Error:
                 raise BandgateError(
@@ -78,14 +74,17 @@ class _TextFile:
             whole = pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(block) + 1, column_names=names
             )
-            table = pyarrow.csv.read_csv(pa.BufferReader(block), whole, parsing, types)
+            try:
+                table = pyarrow.csv.read_csv(pa.BufferReader(block), whole, parsing, types)
+            except pa.ArrowInvalid:
+                raise IrregularError from None
             for batch in table.to_batches():
                 if b'"' in block and any(_misquoted(cells) for cells in batch.columns):
-                    raise _IrregularError
+                    raise IrregularError
                 yield batch.columns
 
 
-def read_delimited(request: Request, encoding: str) -> Source:
+def read_delimited(request: Request, encoding: str, *, quickly: bool) -> Source:
     """Read a text file, finding its separator, its header and its decimal mark."""
     separator = request.options.separator or _find_separator(request, encoding)
     file = _TextFile(request.path, encoding, separator)
@@ -96,12 +95,10 @@ def read_delimited(request: Request, encoding: str) -> Source:
     notes = []
     if encoding == WESTERN and not request.options.encoding:
         notes.append(f"Read as {WESTERN}, since it is not UTF-8; `read.encoding` names another.")
-    if len(header.names) > 1 and separator != " ":
-        grid = Grid(request, header, file.records, notation, "line")
-        with suppress(pa.ArrowInvalid, _IrregularError):
-            return grid.source(lambda: file.batches(len(header.names), header.last_line), notes)
-    grid = Grid(request, header, lambda: file.records(strict=True), notation, "line")
-    return grid.source(grid.batches, notes)
+    if quickly and len(header.names) > 1 and separator != " ":
+        quick = partial(file.batches, len(header.names), header.last_line)
+        return Grid(request, header, file.records, notation, "line", quick).source(notes)
+    return Grid(request, header, partial(file.records, strict=True), notation, "line").source(notes)
 
 
 def _find_separator(request: Request, encoding: str) -> str:

@@ -1,7 +1,7 @@
 """Columns as the numbers that a learner sees, by rules learnt from the training rows alone."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bandgate.data.cells import NON_TEXT_GAPS, CellError, as_text, first, is_time, per_value
+from bandgate.data.cells import CellError, as_text, is_time, per_value
 from bandgate.data.hashing import text_hashes
 from bandgate.data.numbers import Notation, loose_keys, to_numbers
 from bandgate.data.source import row_number
-from bandgate.data.times import to_times
+from bandgate.data.times import require_times
 from bandgate.errors import BandgateError, require_format, suggest
 from bandgate.study import ReadOptions
 
@@ -98,7 +98,14 @@ class Encoding:
         """The columns that must hold numbers."""
         return tuple(feature.name for feature in self.features if feature.kind == "number")
 
-    def transform(self, frame: pd.DataFrame, rows: Selection = _ALL) -> NDArray[np.float32]:
+    @property
+    def time_columns(self) -> tuple[str, ...]:
+        """The columns that must hold times."""
+        return tuple(feature.name for feature in self.features if feature.kind == "time")
+
+    def transform(
+        self, frame: pd.DataFrame, rows: Selection = _ALL, locate: Callable[[int], str] = row_number
+    ) -> NDArray[np.float32]:
         """Encode `frame`, or its `rows` at these positions. Other columns are ignored."""
         matrix = np.empty((len(frame.index[rows]), len(self.features)), np.float32)
         for at, feature in enumerate(self.features):
@@ -110,7 +117,7 @@ class Encoding:
                 encoded = feature.encode(column.iloc[rows])
             except CellError as error:
                 column = as_text(column) if isinstance(error.value, str) else column
-                raise BandgateError(f"In {error.explain(column, row_number)}") from None
+                raise BandgateError(f"In {error.explain(column, locate)}") from None
             matrix[:, at] = encoded.to_numpy(np.float32, na_value=np.nan)
         return matrix
 
@@ -174,10 +181,4 @@ def _positions(values: pd.Series, digests: tuple[int, ...]) -> pd.Series:
 
 
 def _times(column: pd.Series) -> pd.Series:
-    if is_time(column):
-        return to_times(column, ReadOptions())
-    text = as_text(column, NON_TEXT_GAPS)
-    times = to_times(text, ReadOptions())
-    if (bad := text.notna() & times.isna()).any():
-        raise CellError(text.iloc[first(bad)], "where training had a time. Write it as 2024-01-31.")
-    return times
+    return require_times(column if is_time(column) else as_text(column), ReadOptions())

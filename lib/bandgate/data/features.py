@@ -30,7 +30,8 @@ def read_target(study: Study, encoding: Encoding) -> Target:
     assert study.target is not None
     together = study.group or study.time
     optional = [together] if together else []
-    reading = read_features(study.target, encoding, study.read, study.columns, optional=optional)
+    request = features_request(study.target, encoding, study.read, study.columns, optional=optional)
+    reading = read_settled(request)
     features = encode(reading, encoding)
     if together not in reading.frame:
         return Target(features, None)
@@ -42,15 +43,15 @@ def read_target(study: Study, encoding: Encoding) -> Target:
     return Target(features, pd.factorize(keys, use_na_sentinel=False)[0])
 
 
-def read_features(
+def features_request(
     path: Path,
     encoding: Encoding,
     options: ReadOptions,
     columns: Sequence[str] = (),
     keep: Sequence[str] = (),
     optional: Sequence[str] = (),
-) -> Reading:
-    """Read the encoding's columns with the types that they had in training, and others as typed.
+) -> Request:
+    """Ask for the encoding's columns with the types that they had in training, and others as typed.
 
     The columns in `keep` must exist, and those in `optional` need not.
     """
@@ -59,16 +60,13 @@ def read_features(
         *encoding.text_columns,
         *(name for name in (*keep, *optional) if name not in encoding.names),
     )
-    return read_settled(
-        Request(
-            path, options, columns, wanted, optional, text, encoding.number_columns, gap_rows=True
-        )
-    )
+    numbers, times = encoding.number_columns, encoding.time_columns
+    return Request(path, options, columns, wanted, optional, text, numbers, times, gap_rows=True)
 
 
 def encode(reading: Reading, encoding: Encoding) -> NDArray[np.float32]:
     """The file's rows as learners see them."""
     try:
-        return encoding.transform(reading.frame)
+        return encoding.transform(reading.frame, locate=reading.locate)
     except BandgateError as error:
         raise BandgateError(f"{reading.path}: {error}") from None

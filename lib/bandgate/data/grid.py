@@ -1,7 +1,7 @@
-"""Rows of text cells, from a text file or a sheet, gathered into columns."""
+"""Rows of text cells, from a text file or a sheet."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
@@ -11,21 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bandgate.data import limits
+from bandgate.data.gathering import gather
 from bandgate.data.header import Header, Record
-from bandgate.data.numbers import Notation, plain_numbers
-from bandgate.data.source import Request, Source, drain
+from bandgate.data.numbers import Notation
+from bandgate.data.source import BATCH_CELLS, Batch, Request, Source
 from bandgate.errors import BandgateError
-
-Mask = NDArray[np.bool_]
-Batch = list[pa.Array]
-"""Some rows, as one array of text for each column."""
 
 HEAD_ROWS = 200
 
 _HEAD_RECORDS = 10_000
 _HEAD_CELLS = 50_000
-_BATCH_CELLS = 500_000
+_BATCH_CHARACTERS = 2**23
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 
 
@@ -41,12 +37,12 @@ def head_of(records: Iterable[Record]) -> list[Record]:
     return head
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Grid:
     """A table whose header is found. `records` reads the file from its start at each call.
 
     `unit` is what messages count: a text file has lines, and a sheet has rows, whose empty cells
-    at the end are not stored.
+    at the end are not stored. `quick`, if given, parses the records below the header faster.
     """
 
     request: Request
@@ -54,50 +50,96 @@ class Grid:
     records: Callable[[], Iterator[Record]]
     notation: Notation
     unit: Literal["line", "row"]
+    quick: Callable[[], Iterator[Batch]] | None = None
+    _skipped: int = 0
 
-    def source(self, batches: Callable[[], Iterator[Batch]], notes: Iterable[str] = ()) -> Source:
-        """Gather the batches, which hold the same rows as the records below the header."""
+    def source(self, notes: Sequence[str] = ()) -> Source:
+        """The rows of data, without surrounding spaces."""
+        self.request.require_shape(0, len(self.header.names))
         names = self.request.names(self.header.names)
-        text = {at for at, name in enumerate(names) if self.request.keeps_text(name)}
-        gathered = None
-        while gathered is None:  # at most twice
-            gathered = self._gather(batches(), text)
-        arrays, empty = gathered
-        kept = self._data_rows(names, empty)
-        if not kept.all():
-            arrays = [array.filter(kept) for array in drain(arrays)]
+        return Source(
+            names,
+            columns=lambda: gather(self._rows, names, self.request, self.notation),
+            batches=lambda chosen: ([batch[at] for at in chosen] for batch in self._rows()),
+            locate=self._locate,
+            notation=self.notation,
+            notes=lambda: [*notes, *self._notes()],
+        )
 
-        def locate(row: int) -> str:
-            record = next(islice(self._body(), int(np.flatnonzero(kept)[row]), None))
-            return f"{self.unit} {record.line:,}"
-
-        self._refuse_totals(arrays, locate)
-        notes = list(notes)
+    def _notes(self) -> Iterator[str]:
         if self.header.titles:
-            notes.append(f"Skipped {self.header.titles:,} {self.unit}(s) above the table.")
-        if skipped := np.count_nonzero(~kept):
-            notes.append(f"Skipped {skipped:,} empty row(s).")
-        return Source(names, drain(arrays), locate, self.notation, notes=tuple(notes))
+            yield f"Skipped {self.header.titles:,} {self.unit}(s) above the table."
+        if self.header.has_units:
+            yield f"Skipped the {self.unit} of units or dashes under the header."
+        if self._skipped:
+            yield f"Skipped {self._skipped:,} empty row(s)."
 
-    def batches(self) -> Iterator[Batch]:
+    @property
+    def _has_gap_rows(self) -> bool:
+        """Whether an empty row can be a row of gaps, and not just layout."""
+        wanted = set(self.request.wanted)
+        return self.request.gap_rows and set(self.request.names(self.header.names)) <= wanted
+
+    def _locate(self, row: int) -> str:
+        records = self._body() if self._has_gap_rows else (r for r in self._body() if r.filled)
+        return f"{self.unit} {next(islice(records, row, None)).line:,}"
+
+    def _rows(self) -> Iterator[Batch]:
+        """The rows of data. The last batch is held back until it is known not to end in totals."""
+        held, rows = None, 0
+        for batch in self._without_layout():
+            rows += len(batch[0])
+            self.request.require_shape(rows, len(batch))
+            if held:
+                yield held
+            held = batch
+        if held:
+            if rows > 1:
+                self._refuse_totals([cells[-1].as_py() for cells in held], rows - 1)
+            yield held
+
+    def _without_layout(self) -> Iterator[Batch]:
+        """An empty row is dropped, unless it can be a row of gaps and data follows it."""
+        self._skipped, has_gap_rows, has_data = 0, self._has_gap_rows, False
+        for padded in (self.quick or self._parsed)():
+            batch = [pc.utf8_trim_whitespace(cells) for cells in padded]
+            kept = _filled_rows(batch)
+            if has_gap_rows and kept.any():
+                yield from self._gap_rows(self._skipped)
+                kept[: np.flatnonzero(kept)[-1]] = has_data = True
+            self._skipped += int(np.count_nonzero(~kept))
+            if kept.any():
+                yield batch if kept.all() else [cells.filter(kept) for cells in batch]
+        if has_gap_rows and self._skipped and not has_data:
+            yield from self._gap_rows(1)
+
+    def _gap_rows(self, count: int) -> Iterator[Batch]:
+        """Take back this many of the skipped rows."""
+        self._skipped -= count
+        width = len(self.header.names)
+        step = BATCH_CELLS // width
+        for start in range(0, count, step):
+            yield [pa.repeat("", min(step, count - start))] * width
+
+    def _parsed(self) -> Iterator[Batch]:
         """The records as batches."""
         width = len(self.header.names)
-        rows = (self._fitted(record, width) for record in self._body())
-        while some := list(islice(rows, _BATCH_CELLS // width)):
-            yield [pa.array(cells, pa.string()) for cells in zip(*some, strict=True)]
+        rows: list[list[str]] = []
+        characters = 0
+        for record in self._body():
+            rows.append(self._fitted(record, width))
+            characters += sum(map(len, record.cells))
+            if len(rows) * width >= BATCH_CELLS or characters >= _BATCH_CHARACTERS:
+                yield _transposed(rows)
+                rows, characters = [], 0
+        if rows:
+            yield _transposed(rows)
 
     def _body(self) -> Iterator[Record]:
         """The records below the header. Among several columns, a blank line is no row at all."""
         all_count = self.unit == "row" or len(self.header.names) == 1
         below = (record for record in self.records() if record.line > self.header.last_line)
         return (record for record in below if all_count or len(record.cells) > 1 or record.filled)
-
-    def _data_rows(self, names: list[str], empty: Mask) -> Mask:
-        """An empty row is layout, unless it can be a row of gaps and data follows it."""
-        kept = ~empty
-        if self.request.gap_rows and set(names) <= set(self.request.wanted):
-            kept[: np.flatnonzero(kept).max(initial=0) + 1] = True
-        return kept
 
     def _fitted(self, record: Record, width: int) -> list[str]:
         cells = record.cells
@@ -112,55 +154,27 @@ class Grid:
             )
         return cells[:width] + [""] * (width - len(cells))
 
-    def _gather(
-        self, batches: Iterator[Batch], text: set[int]
-    ) -> tuple[list[pa.ChunkedArray], Mask] | None:
-        """The columns, and which rows are empty.
-
-        Plain numbers are converted as they come, since their text would not fit in memory. A
-        column that proves to be more than that joins `text`; if its earlier cells are converted
-        by then, the result is None and a new pass is due.
-        """
-        width, missing = len(self.header.names), self.request.options.missing
-        limits.require_shape(self.request.path, 0, width)
-        texts: list[list[pa.Array]] = [[] for _ in range(width)]
-        floats = [bytearray() for _ in range(width)]  # these grow in place, unlike arrays
-        empty, rows = [np.zeros(0, bool)], 0
-        for padded in batches:
-            batch = [pc.utf8_trim_whitespace(cells) for cells in padded]
-            rows += len(batch[0])
-            limits.require_shape(self.request.path, rows, width)
-            empty.append(_empty_rows(batch))
-            for at, cells in enumerate(batch):
-                numbers = None if at in text else plain_numbers(cells, self.notation, missing)
-                if numbers is None:
-                    text.add(at)
-                    texts[at].append(cells)
-                else:
-                    floats[at] += numbers.to_numpy(zero_copy_only=False).tobytes()
-        if any(floats[at] for at in text):
-            return None
-        arrays = [
-            pa.chunked_array(cells or [pa.array(np.frombuffer(numbers), from_pandas=True)])
-            for cells, numbers in zip(texts, floats, strict=True)
-        ]
-        return arrays, np.concatenate(empty)
-
-    def _refuse_totals(self, arrays: list[pa.ChunkedArray], locate: Callable[[int], str]) -> None:
-        lead = next((a for a in arrays if len(a) > 1 and a[-1].as_py() not in (None, "")), None)
-        if lead is None or not _TOTAL.fullmatch(str(word := lead[-1].as_py())):
+    def _refuse_totals(self, last: list[str], row: int) -> None:
+        """Refuse a last row that starts with a word like Total, unless other rows have it too."""
+        at, word = next(((at, cell) for at, cell in enumerate(last) if cell), (0, ""))
+        if not _TOTAL.fullmatch(word):
             return
-        if pc.index(lead, word).as_py() == len(lead) - 1:
+        alike = (r for r in self._body() if "".join(r.cells[at : at + 1]).strip() == word)
+        if len(list(islice(alike, 2))) == 1:
             raise BandgateError(
-                f"{self.request.path}, {locate(len(lead) - 1)}: it starts with {word!r}, so it "
+                f"{self.request.path}, {self._locate(row)}: it starts with {word!r}, so it "
                 "seems to be a row of totals. Delete it."
             )
 
 
-def _empty_rows(batch: Batch) -> Mask:
-    empty = np.ones(len(batch[0]), bool)
+def _transposed(rows: list[list[str]]) -> Batch:
+    return [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+
+
+def _filled_rows(batch: Batch) -> NDArray[np.bool_]:
+    filled = np.zeros(len(batch[0]), bool)
     for cells in batch:
-        empty &= pc.binary_length(cells).to_numpy() == 0
-        if not empty.any():
+        filled |= pc.binary_length(cells).to_numpy() > 0
+        if filled.all():
             break
-    return empty
+    return filled

@@ -10,15 +10,22 @@ from bandgate.data.source import Request
 from bandgate.errors import BandgateError
 
 _NUMBER = re.compile(r"\s*'?[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?'?\s*")
+_UNIT = re.compile(r"[-=\u2013\u2014]*|\[[^\d\]][^\]]*\]|\([^\d)][^)]*\)")
 _SEARCHED = 50
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """One row of cells, and the line on which it starts."""
+    """One row of cells, the line on which it starts, and how many more it runs over."""
 
     line: int
     cells: list[str]
+    breaks: int = 0
+
+    @property
+    def last_line(self) -> int:
+        """The line on which it ends."""
+        return self.line + self.breaks
 
     @property
     def filled(self) -> int:
@@ -42,6 +49,7 @@ class Header:
     names: list[str]
     last_line: int
     titles: int
+    has_units: bool = False
 
 
 def find_header(head: list[Record], request: Request) -> Header:
@@ -60,8 +68,9 @@ def find_header(head: list[Record], request: Request) -> Header:
             f"should be. If the file has no header, list its {len(found.cells):,} names "
             "under `columns`."
         )
-    last_line = found.line + len(re.findall(r"\r\n?|\n", ",".join(found.cells)))
-    return Header(_as_wide_as(body, found.cells), last_line, titles=at)
+    if _starts_with_units(body, request):
+        return Header(_as_wide_as(body, found.cells), body[0].last_line, at, has_units=True)
+    return Header(_as_wide_as(body, found.cells), found.last_line, titles=at)
 
 
 def usual_width(records: Sequence[Record]) -> int:
@@ -89,6 +98,22 @@ def _first_full(head: list[Record]) -> int:
         if record.filled >= min(usual, max(3, usual / 2))
         or (record.filled + 1 == usual == len(record.cells) and record.cells[-1].strip())
     )
+
+
+def _starts_with_units(body: list[Record], request: Request) -> bool:
+    """Whether the first row holds only dashes and units in brackets, unlike those below it."""
+    like_units = [all(_UNIT.fullmatch(cell.strip()) for cell in r.cells) for r in body]
+    if len(body) < 2 or not like_units[0]:
+        return False
+    marks = {cell.strip() for cell in body[0].cells} - {""}
+    if not marks <= {cell.strip() for record in body[1:] for cell in record.cells}:
+        return not like_units[1]
+    if request.gap_rows and not any(like_units[1:]):
+        raise BandgateError(
+            f"{request.path}, line {body[0].line:,}: it could be a row of units, or of gaps as "
+            "other rows write them. Delete it, or make its cells empty."
+        )
+    return not any(like_units[1:])
 
 
 def _as_wide_as(body: list[Record], names: list[str]) -> list[str]:

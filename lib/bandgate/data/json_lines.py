@@ -1,7 +1,9 @@
 """JSON Lines: one object on each line. The keys of inner objects become `outer.inner` columns."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -9,50 +11,84 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from bandgate.data import limits
 from bandgate.data.grid import HEAD_ROWS
 from bandgate.data.numbers import EXACT_BELOW, Notation
-from bandgate.data.source import Request, Source, drain
+from bandgate.data.source import (
+    BATCH_CELLS,
+    Batch,
+    IrregularError,
+    Request,
+    Source,
+    conformed,
+    drain,
+)
 from bandgate.data.streams import line_blocks, open_text
 from bandgate.errors import BandgateError
 
 _MAX_DEPTH = 20
 
 
-def read_json_lines(request: Request, encoding: str) -> Source:
+def read_json_lines(request: Request, encoding: str, *, quickly: bool) -> Source:
     """Read the objects as rows. A key that an object lacks is a gap."""
-    table = _as_typed(request, encoding)
-    if table is None:
-        table = _as_text(request, encoding)
+    blocks = partial(_typed_blocks if quickly else _text_blocks, request, encoding)
+    held: list[pa.Table] = []
+    with _keeping_types():
+        schema, sample = _survey(request, blocks(), held)
+
+    def columns() -> Iterator[pa.ChunkedArray]:
+        with _keeping_types():
+            arrays = pa.concat_tables(held, promote_options="permissive").columns
+        held.clear()
+        return drain(arrays)
+
+    def batches(chosen: Sequence[int]) -> Iterator[Batch]:
+        fields = pa.schema(schema.field(at) for at in chosen)
+        with _keeping_types():
+            yield from (conformed(block, fields) for block in blocks())
 
     def locate(row: int) -> str:
         return f"line {next(islice(_lines(request, encoding), row, None))[0]:,}"
 
-    names = request.names(table.column_names)
-    strings = (column for column in table.columns if pa.types.is_string(column.type))
-    sample = (cell for column in strings for cell in column[:HEAD_ROWS].drop_null().to_pylist())
-    return Source(names, drain(table.columns), locate, Notation.of(request.options.decimal, sample))
+    notation = Notation.of(request.options.decimal, sample)
+    return Source(request.names(schema.names), columns, batches, locate, notation)
 
 
-def _as_typed(request: Request, encoding: str) -> pa.Table | None:
-    """Arrow's quick reading of flat objects whose keys keep their types, or None."""
-    tables, rows = [], 0
+def _survey(
+    request: Request, blocks: Iterable[pa.Table], held: list[pa.Table]
+) -> tuple[pa.Schema, list[str]]:
+    """Every key with its type, and the first rows' text. Unless streamed, blocks are `held`."""
+    schema, sample, rows = pa.schema([]), list[str](), 0
+    for block in blocks:
+        schema = pa.unify_schemas([schema, block.schema], promote_options="permissive")
+        for cells in block[: max(HEAD_ROWS - rows, 0)].columns:
+            sample += cells.drop_null().to_pylist() if pa.types.is_string(cells.type) else []
+        rows += block.num_rows
+        request.require_shape(rows, len(schema))
+        if not request.streamed:
+            held.append(block)
+    return schema, sample
+
+
+@contextmanager
+def _keeping_types() -> Iterator[None]:
     try:
-        for block in line_blocks(request.path, encoding):
-            if block.count(b"{") + block.count(b"[") > block.count(b"\n") + 1:
-                return None  # nested, perhaps deeply enough to overflow Arrow's stack
-            table = _parse(block, as_text=[])
-            # Arrow drops the zones of the times that it recognises.
-            if times := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
-                table = _parse(block, times).select(table.column_names)
-            if not all(_is_faithful(column) for column in table.columns):
-                return None
-            tables.append(table)
-            rows += table.num_rows
-            limits.require_shape(request.path, rows, table.num_columns)
-        return pa.concat_tables(tables, promote_options="permissive")
+        yield
     except (pa.ArrowInvalid, pa.ArrowTypeError):
-        return None
+        raise IrregularError from None
+
+
+def _typed_blocks(request: Request, encoding: str) -> Iterator[pa.Table]:
+    """Arrow's quick reading of flat objects whose keys keep their types."""
+    for block in line_blocks(request.path, encoding):
+        if block.count(b"{") + block.count(b"[") > block.count(b"\n") + 1:
+            raise IrregularError  # nested, perhaps deeply enough to overflow Arrow's stack
+        table = _parse(block, as_text=[])
+        # Arrow drops the zones of the times that it recognises.
+        if times := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
+            table = _parse(block, times).select(table.column_names)
+        if not all(_is_faithful(column) for column in table.columns):
+            raise IrregularError
+        yield table
 
 
 def _parse(block: bytes, as_text: list[str]) -> pa.Table:
@@ -69,10 +105,26 @@ def _is_faithful(column: pa.ChunkedArray) -> bool:
     return not pa.types.is_nested(column.type)
 
 
-def _as_text(request: Request, encoding: str) -> pa.Table:
-    columns: dict[str, list[str | None]] = {}
+def _text_blocks(request: Request, encoding: str) -> Iterator[pa.Table]:
+    """Any objects, with every value as text."""
+    rows: list[dict[str, str | None]] = []
+    names: dict[str, object] = {}
+    for cells in _objects(request, encoding):
+        rows.append(cells)
+        names |= cells
+        if len(rows) * len(names) >= BATCH_CELLS:
+            yield _text_table(rows, names)
+            rows = []
+    yield _text_table(rows, names)
+
+
+def _text_table(rows: list[dict[str, str | None]], names: Iterable[str]) -> pa.Table:
+    return pa.Table.from_pylist(rows, pa.schema((name, pa.string()) for name in names))
+
+
+def _objects(request: Request, encoding: str) -> Iterator[dict[str, str | None]]:
     as_written = Notation.of(request.options.decimal).write
-    for row, (line, text) in enumerate(_lines(request, encoding)):
+    for line, text in _lines(request, encoding):
         try:
             found = json.loads(text, parse_float=as_written, parse_int=str, parse_constant=str)
             cells = dict(_flattened(found.items()))
@@ -81,11 +133,8 @@ def _as_text(request: Request, encoding: str) -> pa.Table:
                 f"{request.path}, line {line:,}: it is not one whole JSON object, at most "
                 f"{_MAX_DEPTH} levels deep. Save the table as JSON Lines, one object on each line."
             ) from None
-        columns |= {name: [None] * row for name in cells if name not in columns}
-        for name, column in columns.items():
-            column.append(cells.get(name))
-        limits.require_shape(request.path, row + 1, len(columns))
-    return pa.table({name: pa.array(cells, pa.string()) for name, cells in columns.items()})
+        request.require_shape(0, len(cells))
+        yield cells
 
 
 def _flattened(items: Any, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, str | None]]:

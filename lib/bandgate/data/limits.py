@@ -25,15 +25,19 @@ def require_shape(path: Path, rows: int, columns: int) -> None:
             raise BandgateError(f"{path}: it has more than the limit of {limit:,} {what}. {remedy}")
 
 
-def require_unpacked_size(path: Path, size: int) -> None:
-    """Refuse a file whose text, of at least `size` bytes, is too long or too tightly packed."""
+def require_text_size(path: Path, size: int) -> None:
+    """Refuse a file that holds too many bytes of text."""
     if size > MAX_TEXT_BYTES:
         raise BandgateError(
             f"{path}: it holds more than the limit of {MAX_TEXT_BYTES // 2**30} GiB of text. "
-            "Save it as Parquet."
+            "Export fewer rows, or store numbers as numbers in Parquet."
         )
+
+
+def require_unpacked_size(path: Path, size: int) -> None:
+    """Refuse a file that unpacks to far more than any honest table of its size."""
     if size > max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * path.stat().st_size):
         raise BandgateError(
             f"{path}: it unpacks to more than the limit of {MAX_EXPANSION} times its size. "
-            "If that is right, unpack it first or save it as Parquet."
+            "If that is right, save it as plain CSV, or without its long texts."
         )

@@ -16,6 +16,11 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
+def unnamed(position: int) -> str:
+    """What a column without a name is called."""
+    return f"column {position + 1}"
+
+
 def final_names(
     path: Path, found: Sequence[str], wanted: Iterable[str], optional: Iterable[str]
 ) -> list[str]:
@@ -24,6 +29,7 @@ def final_names(
     wanted = list(wanted)
     asked = dict.fromkeys([*wanted, *optional])
     names = ["" if _PLACEHOLDER.fullmatch(n) and n not in asked else n for n in names]
+    names = [n or (unnamed(at) if unnamed(at) in asked else "") for at, n in enumerate(names)]
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise BandgateError(f"{path}: more than one column is named {listing(twice)}. Rename them.")
     present, keys = set(names), [name_key(name) for name in names]

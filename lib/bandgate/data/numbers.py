@@ -4,18 +4,22 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from bandgate.data.cells import NON_TEXT_GAPS, STRAY_REMEDY, CellError, per_value
 
 EXACT_BELOW = 2**53
 """Whole numbers from here on lose digits as floats, so they are identifiers."""
 
+_EXACT_IN_FLOAT32 = 2**24
 _THOUSANDS = {".": ", '\u2019", ",": ". '\u2019"}
 _CURRENCY = "[$€£¥₹]"
 _CODE = r"0\d"
+_LETTERED_CODE = r"[A-Z]\d[\dA-Z][\dA-Z.]*"  # V57 beside 250.83, as in a list of diagnoses
 _UNIT = rf"{_CURRENCY}| [^\d\s]{{1,4}}$"
 _ACCOUNTING = r"\(?[\d.,]+[)-]?"  # (12.50), 12.50- or 1,23,456
 _TRUTH = {"true": "1", "false": "0"}
@@ -78,7 +82,7 @@ def to_numbers(text: pd.Series, notation: Notation, *, lenient: bool = False) ->
     """Text that must be numbers, as float64.
 
     Raises CellError if they are ambiguous, or at a value that is none. If `lenient`, such a value
-    becomes a gap.
+    becomes minus infinity, for the caller's check of the range to find.
     """
     return per_value(text, lambda values: _read(values, notation, lenient))
 
@@ -100,6 +104,31 @@ def infer_numbers(text: pd.Series, notation: Notation) -> pd.Series | None:
     if (numbers.abs() >= EXACT_BELOW).any() and values.str.fullmatch(r"[+-]?\d+").all():
         return None
     return numbers
+
+
+def number_kinds(text: pd.Series) -> list[pd.Series]:
+    """All that `to_numbers` learns from one value about how to read the others."""
+    typed = text.mask(text.isin(NON_TEXT_GAPS)).str.normalize("NFKC")
+    bare = _tidy(typed.str.replace(f" ?{_CURRENCY} ?", "", regex=True))
+    return [
+        typed.str.replace(f"[^{_CURRENCY[1:]}", "", regex=True),
+        typed.str.lower().isin(_TRUTH),
+        *(_fits(bare, mark) for mark in ".,"),
+        *(bare.str.contains(mark, regex=False) for mark in ".,"),
+    ]
+
+
+def plain_number_kinds(text: pd.Series, notation: Notation) -> list[pd.Series]:
+    """The same, more quickly, for cells that `plain_numbers` accepts."""
+    return [text.isin(NON_TEXT_GAPS), _fits(text, "." if notation.decimal == "," else ",")]
+
+
+def compacted(numbers: NDArray[np.floating]) -> NDArray[np.floating]:
+    """The numbers in float32. Large ones may be identifiers, so they keep every digit."""
+    large = np.abs(numbers) >= _EXACT_IN_FLOAT32
+    with np.errstate(over="ignore"):
+        single = numbers.astype(np.float32)
+    return np.where(large, numbers, single) if large.any() else single
 
 
 def number_or_gap(values: pd.Series) -> pd.Series:
@@ -144,6 +173,8 @@ def _seem_quantities(values: pd.Series) -> bool:
     measures = _fits(bare, ".") | _fits(bare, ",")
     if 2 * measures.sum() >= len(values):
         measures |= bare.str.fullmatch(_ACCOUNTING)
+    if values[~measures].str.fullmatch(_LETTERED_CODE).any():
+        return False
     found, strays = int(measures.sum()), int((~measures).sum())
     varied = found > _MAX_CODES or values[measures].str.contains(r"\d[.,]\d").any()
     return bool(varied and strays <= min(_MAX_STRAYS, found))
@@ -170,7 +201,7 @@ def _read(typed: pd.Series, notation: Notation, lenient: bool) -> pd.Series:
             )
     bare = values.str.replace(f"[{_THOUSANDS[mark]}%]", "", regex=True).str.replace(",", ".")
     numbers = _cast(bare)
-    return numbers.mask(values.str.endswith("%"), numbers / 100)
+    return numbers.mask(values.str.endswith("%"), numbers / 100).mask(misfits[mark], -np.inf)
 
 
 def _cast(values: pd.Series) -> pd.Series:

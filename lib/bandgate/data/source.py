@@ -6,9 +6,19 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from bandgate.data import limits
 from bandgate.data.names import final_names, name_key
 from bandgate.data.numbers import Notation
 from bandgate.study import ReadOptions
+
+Batch = list[pa.Array]
+"""Some rows, as one array for each column."""
+
+BATCH_CELLS = 500_000
+
+
+class IrregularError(Exception):
+    """Arrow's quick reading of this file cannot be trusted, so it must be read the slow way."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,10 +27,13 @@ class Request:
 
     `columns` names the columns of a file without a header. `wanted` columns must exist and be
     unambiguous; they are matched despite case and spacing, and come back in the caller's
-    spelling. Where they exist, `text` columns stay as typed and `numbers` must be numbers or gaps.
+    spelling. Where they exist, `text` columns stay as typed, `numbers` must be numbers or gaps,
+    and `times` must be times or gaps.
 
     `optional` names are matched like `wanted` ones, but may be absent. With `gap_rows`, a row of
-    empty cells is data if the file has only wanted columns.
+    empty cells is data if the file has only wanted columns. With `compact`, the numbers of columns
+    that are not named here keep only the precision that a learner sees. A `streamed` file is never
+    held whole, so it may have any number of rows.
     """
 
     path: Path
@@ -30,33 +43,57 @@ class Request:
     optional: Sequence[str] = ()
     text: Sequence[str] = ()
     numbers: Sequence[str] = ()
+    times: Sequence[str] = ()
     gap_rows: bool = False
+    compact: bool = False
+    streamed: bool = False
 
     def names(self, found: Sequence[str]) -> list[str]:
         """The names under which the file's columns are returned; empty for an unnamed one."""
-        optional = (*self.optional, *self.text, *self.numbers)
+        optional = (*self.optional, *self.text, *self.numbers, *self.times)
         return final_names(self.path, found, self.wanted, optional)
+
+    def asks_for(self, name: str) -> bool:
+        """Whether the caller has a use for this very column."""
+        return name in self.wanted or name in self.optional or name in self.numbers
 
     def keeps_text(self, name: str) -> bool:
         """Whether this column must not become numbers or times."""
         stated = name_key(name) in map(name_key, self.options.text)
-        return name not in self.numbers and (stated or name in self.text)
+        return name not in self.numbers and name not in self.times and (stated or name in self.text)
+
+    def compacts(self, name: str) -> bool:
+        """Whether this column's numbers may be rounded to float32."""
+        return self.compact and not self.asks_for(name)
+
+    def require_shape(self, rows: int, columns: int) -> None:
+        """Refuse a table that is too large to hold."""
+        limits.require_shape(self.path, 0 if self.streamed else rows, columns)
+
+    def require_text_size(self, size: int) -> None:
+        """Refuse text, of at least `size` bytes, that is too much to hold or too tightly packed."""
+        if not self.streamed:
+            limits.require_text_size(self.path, size)
+        limits.require_unpacked_size(self.path, size)
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A file's columns as stored, one at a time so that each can be freed after use.
+    """A file's cells as stored, by column or by batch of rows.
 
-    `locate` names the place of a row, as in "line 7". `declared` holds the columns whose type
-    the file states, so that their text is text. `notes` say what was skipped or assumed.
+    `columns` gives all of them one at a time, so that each can be freed after use. `batches` reads
+    the columns at the given positions from the first row on. `locate` names the place of a row, as
+    in "line 7". `declared` holds the columns whose type the file states, so that their text is
+    text. `notes` says what has been skipped or assumed.
     """
 
     names: list[str]
-    arrays: Iterator[pa.ChunkedArray]
+    columns: Callable[[], Iterator[pa.ChunkedArray]]
+    batches: Callable[[Sequence[int]], Iterator[Batch]]
     locate: Callable[[int], str]
     notation: Notation
     declared: frozenset[str] = frozenset()
-    notes: tuple[str, ...] = ()
+    notes: Callable[[], Sequence[str]] = tuple
 
 
 def row_number(row: int) -> str:
@@ -68,3 +105,11 @@ def drain(arrays: list[pa.ChunkedArray]) -> Iterator[pa.ChunkedArray]:
     """Hand the arrays over in order, keeping none."""
     while arrays:
         yield arrays.pop(0)
+
+
+def conformed(table: pa.Table | pa.RecordBatch, schema: pa.Schema) -> Batch:
+    """A piece of a file in the columns and types of the whole. What it lacks is gaps."""
+    present = set(table.schema.names)
+    found = (table[name] if name in present else pa.nulls(len(table)) for name in schema.names)
+    cast = (cells.cast(kind) for cells, kind in zip(found, schema.types, strict=True))
+    return [c.combine_chunks() if isinstance(c, pa.ChunkedArray) else c for c in cast]

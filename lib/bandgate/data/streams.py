@@ -14,6 +14,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from bandgate.data import limits
+from bandgate.data.source import Request
 from bandgate.errors import BandgateError, listing
 
 WESTERN = "cp1252"
@@ -62,17 +63,18 @@ def line_blocks(path: Path, encoding: str, skipped: int = 0) -> Iterator[bytes]:
             yield (block + file.readline()).encode()
 
 
-def find_encoding(path: Path, stated: str | None) -> str:
+def find_encoding(request: Request) -> str:
     """An encoding in which the whole file can be read. Enforces the limits on text."""
+    path, stated = request.path, request.options.encoding
     encoding = stated or _marked_encoding(path) or "utf-8"
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
     try:
-        for chunk in _chunks(path):
+        for chunk in _chunks(request):
             decoder.decode(chunk, final=not chunk)
             line += chunk.count(b"\n") or chunk.count(b"\r")
-            limits.require_shape(path, rows=line - 2, columns=1)
+            request.require_shape(rows=line - 2, columns=1)
     except UnicodeError as error:
-        if not stated and encoding == "utf-8" and _seems_western(path):
+        if not stated and encoding == "utf-8" and _seems_western(request):
             return WESTERN
         line += chunk[: getattr(error, "start", 0)].count(b"\n")
         raise BandgateError(
@@ -94,23 +96,23 @@ def _marked_encoding(path: Path) -> str | None:
     return None
 
 
-def _seems_western(path: Path) -> bool:
+def _seems_western(request: Request) -> bool:
     """Accents stand alone among ASCII letters; other scripts, and any UTF-8, do not."""
     return not any(
         _NOT_WESTERN.search(chunk) or not chunk.decode(errors="ignore").isascii()
-        for chunk in _chunks(path)
+        for chunk in _chunks(request)
         if not chunk.isascii()
     )
 
 
-def _chunks(path: Path) -> Iterator[bytes]:
+def _chunks(request: Request) -> Iterator[bytes]:
     """The unpacked content piece by piece, ending with an empty piece."""
-    size = unbroken = 0
-    limits.require_unpacked_size(path, path.stat().st_size)
+    path, size, unbroken = request.path, 0, 0
+    request.require_text_size(path.stat().st_size)
     with open_bytes(path) as stream:
         while chunk := stream.read(_CHUNK):
             size += len(chunk)
-            limits.require_unpacked_size(path, size)
+            request.require_text_size(size)
             unbroken = 0 if b"\n" in chunk or b"\r" in chunk else unbroken + len(chunk)
             if unbroken >= limits.MAX_LINE_BYTES:
                 raise BandgateError(

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from bandgate.checks import Check, Status, failures
 from bandgate.data.cells import CellError, first, is_text, is_time, per_value
-from bandgate.data.hashing import identifier_hashes, plain_identifiers
+from bandgate.data.hashing import identifier_hashes
 from bandgate.data.labels import read_labels
 from bandgate.data.numbers import number_or_gap, to_numbers
 from bandgate.data.reading import Reading, read
+from bandgate.data.segments import check_segments, segmentation
 from bandgate.data.source import Request
 from bandgate.data.times import to_times
 from bandgate.errors import BandgateError
-from bandgate.rows import BLANK_SEGMENT, MAX_SEGMENTS, Rows, Segmentation
+from bandgate.rows import Rows
 from bandgate.study import Layout
 from bandgate.study.quantities import format_duration
 
@@ -58,8 +59,8 @@ class Table:
             groups=_codes(frame[layout.group]) if layout.group else None,
             entities=_codes(frame[layout.entity]) if layout.entity else None,
             weights=frame[layout.weight].to_numpy(np.float64) if layout.weight else None,
-            amounts=frame[layout.amount].to_numpy(np.float64) if layout.amount else None,
-            segments={name: _segmentation(frame[name]) for name in layout.segments},
+            amounts=frame[layout.amount].fillna(0).to_numpy(np.float64) if layout.amount else None,
+            segments={name: segmentation(frame[name]) for name in layout.segments},
         )
 
 
@@ -82,7 +83,7 @@ def load_table(
 
 
 def read_roles(request: Request, layout: Layout, *, labelled: bool = True) -> Reading:
-    """Read the request's file as the layout says. A role's bad cells become gaps."""
+    """Read the request's file as the layout says. A role's bad cells are left for its check."""
     measures = [name for name in (layout.time, layout.weight, layout.amount) if name]
     names = [name for name in (layout.group, layout.entity, *layout.segments) if name]
     label = [layout.label] if labelled else []
@@ -136,16 +137,17 @@ def check_table(
     if frame.empty:
         return Table(reading, layout, np.zeros(0, bool), checks, unlabelled=False)
     require_finite(reading, scores)
-    checks += _role_checks(frame, layout, reading.locate)
+    labels = read_labels(frame[layout.label], layout.positive, reading.locate) if labelled else None
+    positive = labels.positive if labels else np.zeros(len(frame), bool)
+    checks += _role_checks(frame, layout, positive, reading.locate)
     sound = not failures(checks)
-    if not labelled:
-        return Table(reading, layout, np.zeros(len(frame), bool), checks, unlabelled=sound)
-    labels = read_labels(frame[layout.label], layout.positive, reading.locate)
+    if labels is None:
+        return Table(reading, layout, positive, checks, unlabelled=sound)
     if labels.check.status is Status.PASS and layout.label not in layout.read.text:
         numbers = per_value(frame[layout.label], number_or_gap)
         if numbers.notna().all():
             reading = replace(reading, frame=_with(frame, {layout.label: numbers}))
-    return Table(reading, layout, labels.positive, [*checks, labels.check], sound and labels.blank)
+    return Table(reading, layout, positive, [*checks, labels.check], sound and labels.blank)
 
 
 def _with(frame: pd.DataFrame, columns: dict[str, pd.Series]) -> pd.DataFrame:
@@ -185,16 +187,21 @@ def require_finite(
 
 
 def _role_checks(
-    frame: pd.DataFrame, layout: Layout, locate: Callable[[int], str]
+    frame: pd.DataFrame, layout: Layout, positive: NDArray[np.bool_], locate: Callable[[int], str]
 ) -> Iterator[Check]:
     """A failed check for each role that some rows cannot fill."""
+
+    def is_amount(amounts: pd.Series) -> pd.Series:
+        """Only a positive's amount is ever counted, so others may be blank."""
+        return (np.isfinite(amounts) & (amounts >= 0)) | (amounts.isna() & ~positive)
+
     own_id = "Give each such row an identifier of its own"
     for role, is_good, fault, remedy in (
         ("time", pd.notna, "blank or unreadable", "Correct them, or set `read.date_format`"),
         ("group", pd.notna, "blank", own_id),
         ("entity", pd.notna, "blank", own_id),
         ("weight", lambda x: np.isfinite(x) & (x > 0), "blank or not above 0", "Correct them"),
-        ("amount", lambda x: np.isfinite(x) & (x >= 0), "blank or negative", "Fill in 0 or more"),
+        ("amount", is_amount, "negative, no number, or blank on a positive", "Fill in 0 or more"),
     ):
         if (name := getattr(layout, role)) and (bad := ~is_good(frame[name])).any():
             message = (
@@ -203,21 +210,10 @@ def _role_checks(
             )
             yield Check(role, Status.FAIL, message, observed=int(bad.sum()), required=0)
     for name in layout.segments:
-        if (count := frame[name].nunique()) > MAX_SEGMENTS:
-            message = (
-                f"The segment column {name!r} has {count:,} values, and the limit is "
-                f"{MAX_SEGMENTS:,}. Name a coarser column."
-            )
-            yield Check("segments", Status.FAIL, message, observed=count, required=MAX_SEGMENTS)
+        yield from check_segments(frame[name])
 
 
 def _codes(identifiers: pd.Series) -> NDArray[np.int64]:
     """Codes from 0 that do not depend on the order of the rows."""
     codes, _ = pd.factorize(identifier_hashes(identifiers), sort=True)
     return np.asarray(codes, np.int64)
-
-
-def _segmentation(column: pd.Series) -> Segmentation:
-    named = per_value(column.astype("str"), plain_identifiers).fillna(BLANK_SEGMENT)
-    codes, names = pd.factorize(named, sort=True)
-    return Segmentation(codes.astype(np.int64), tuple(names))

@@ -5,6 +5,8 @@ A time that names its zone is converted to `read.time_zone`, or to UTC. Any othe
 
 import re
 from contextlib import suppress
+from functools import partial
+from itertools import combinations
 
 import pandas as pd
 import pyarrow as pa
@@ -44,7 +46,12 @@ _SECONDS = dict(zip(TIME_UNITS, (86_400, 86_400, 3_600, 60, 1, 1e-3), strict=Tru
 _MOSTLY = 0.8
 _EXCEL_1970 = 25_569
 _UNIX_SECONDS = (3e8, 4e9)  # 1979 to 2096
+_UNIX_SCALES = (1, 1e3, 1e6, 1e9)
 _LAST_SECOND = 2.5e11  # before the year 10000
+
+
+class _CountError(CellError):
+    """A number that could count days or seconds, from one year or another."""
 
 
 def wall_clock(times: pd.Series, options: ReadOptions) -> pd.Series:
@@ -60,7 +67,7 @@ def to_times(column: pd.Series, options: ReadOptions) -> pd.Series:
         return wall_clock(column, options)
     if is_text(column):
         numbers = per_value(column, number_or_gap)
-        if options.date_format not in (None, *TIME_UNITS) or 2 * numbers.count() <= column.count():
+        if _pattern(options) or 2 * numbers.count() <= column.count():
             return _from_text(column, options)
         column = numbers
     return per_value(column.astype("float64"), lambda values: _from_numbers(values, options))
@@ -79,15 +86,74 @@ def infer_times(text: pd.Series, options: ReadOptions) -> pd.Series | None:
     return times
 
 
+def require_times(column: pd.Series, options: ReadOptions) -> pd.Series:
+    """A feature that held times in training, given as times or text. CellError at any other value.
+
+    A unit other than `excel` describes the study's `time` column, and so does not apply.
+    """
+    if is_time(column):
+        return wall_clock(column, options)
+    if options.date_format in TIME_UNITS and options.date_format != "excel":
+        options = options.model_copy(update={"date_format": None})
+    text = column.mask(column.isin(NON_TEXT_GAPS))
+    try:
+        times = to_times(text, options)
+    except _CountError as error:
+        raise CellError(
+            text[number_or_gap(text) == error.value].iloc[0],
+            "a number where training had a time. Write it as 2024-01-31 or, if it is a "
+            "spreadsheet's serial number, set `read.date_format` to excel.",
+        ) from None
+    if (stray := text.notna() & times.isna()).any():
+        raise CellError(
+            text[stray].iloc[0],
+            "where training had a time, and it is not one like the others. Write it as "
+            "2024-01-31, or set `read.date_format`.",
+        )
+    return times
+
+
+def plain_times(cells: pa.Array, options: ReadOptions, zone: str | None = None) -> pa.Array | None:
+    """The quick way for ISO times: all with a zone if one is given, or else all without."""
+    if _pattern(options) is None:
+        with suppress(pa.ArrowInvalid):
+            cells = pc.if_else(pc.equal(cells, ""), None, cells)
+            cells[:100].cast(pa.timestamp("us", zone))  # Arrow is slow to fail on many cells
+            return cells.cast(pa.timestamp("us", zone))
+    return None
+
+
+def time_kinds(text: pd.Series, options: ReadOptions) -> list[pd.Series]:
+    """All that `require_times` learns from one value about how to read the others."""
+    text = text.mask(text.isin(NON_TEXT_GAPS))
+    parts, numbers, pattern = _parts(text), number_or_gap(text), _pattern(options)
+    clear, *readings = (
+        per_value(parts["date"], partial(_strptime, patterns=patterns))
+        for patterns in (_CLEAR_DATES, *_ORDERS)
+    )
+    return [
+        parts["zone"] != "",
+        *(found.notna() for found in (text, numbers, clear, *readings)),
+        *(one == other for one, other in combinations(readings, 2)),
+        *((numbers / scale).between(*_UNIX_SECONDS) for scale in _UNIX_SCALES),
+        *([_strptime(text, (pattern,)).notna()] if pattern else []),
+    ]
+
+
+def _pattern(options: ReadOptions) -> str | None:
+    return options.date_format if options.date_format not in TIME_UNITS else None
+
+
+def _parts(values: pd.Series) -> pd.DataFrame:
+    found = pc.extract_regex(pa.array(values), _PARTS)
+    return pa.table(found.flatten(), names=[field.name for field in found.type]).to_pandas()
+
+
 def _from_text(text: pd.Series, options: ReadOptions) -> pd.Series:
-    pattern = options.date_format if options.date_format not in TIME_UNITS else None
-    if pattern is None:
-        cells = pa.array(text)
-        for iso in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-            with suppress(pa.ArrowInvalid):
-                cells[:100].cast(iso)  # Arrow is slow to fail on many cells
-                return wall_clock(cells.cast(iso).to_pandas(), options).set_axis(text.index)
-    return per_value(text, lambda values: _parse(values, pattern, options))
+    for zone in (None, "UTC"):
+        if (times := plain_times(pa.array(text), options, zone)) is not None:
+            return wall_clock(times.to_pandas(), options).set_axis(text.index)
+    return per_value(text, lambda values: _parse(values, _pattern(options), options))
 
 
 def _parse(values: pd.Series, pattern: str | None, options: ReadOptions) -> pd.Series:
@@ -97,8 +163,7 @@ def _parse(values: pd.Series, pattern: str | None, options: ReadOptions) -> pd.S
         if "%z" in pattern.lower():
             whole = wall_clock(whole.dt.tz_localize("UTC"), options)
         return whole.fillna(_parse(values.mask(whole.notna()), None, options))
-    found = pc.extract_regex(pa.array(values), _PARTS)
-    parts = pa.table(found.flatten(), names=[field.name for field in found.type]).to_pandas()
+    parts = _parts(values)
     try:
         dates = per_value(parts["date"], lambda dates: _dates(dates, pattern))
     except CellError as error:
@@ -162,12 +227,12 @@ def _from_numbers(values: pd.Series, options: ReadOptions) -> pd.Series:
     if unit in _SECONDS:
         seconds = (values - (_EXCEL_1970 if unit == "excel" else 0)) * _SECONDS[unit]
         return _since_1970(seconds.round(3))
-    for scale in (1, 1e3, 1e6, 1e9):
+    for scale in _UNIX_SCALES:
         if unit is None and (values / scale).between(*_UNIX_SECONDS).all():
             return wall_clock(_since_1970(values / scale).dt.tz_localize("UTC"), options)
     digits = as_text(values)
     if unit is None and not digits.str.fullmatch(r"(?:19|20)\d{6}").all():
-        raise CellError(
+        raise _CountError(
             values.iloc[0],
             "a number where a time is needed. Say what it counts with `read.date_format`: "
             f'{", ".join(TIME_UNITS)}, or a pattern such as "%Y".',

@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bandgate.data import limits
 from bandgate.data.grid import HEAD_ROWS, Grid, head_of
 from bandgate.data.header import Record, find_header
 from bandgate.data.numbers import Notation
@@ -26,7 +25,7 @@ def is_workbook(path: Path) -> bool:
 def read_workbook(request: Request) -> Source:
     """Read the sheet that holds the table. Formulas give their last saved value."""
     with zipfile.ZipFile(request.path) as archive:
-        limits.require_unpacked_size(request.path, sum(m.file_size for m in archive.infolist()))
+        request.require_text_size(sum(m.file_size for m in archive.infolist()))
     sheet = _choose_sheet(request)
     with _opened(request.path) as book:
         rows = islice(_rows(book[sheet]), HEAD_ROWS)
@@ -40,8 +39,7 @@ def read_workbook(request: Request) -> Source:
     head = head_of(records())
     width = max(len(record.cells) for record in head)
     head = [replace(r, cells=r.cells + [""] * (width - len(r.cells))) for r in head]
-    grid = Grid(request, find_header(head, request), records, notation, "row")
-    return grid.source(grid.batches)
+    return Grid(request, find_header(head, request), records, notation, "row").source()
 
 
 def _choose_sheet(request: Request) -> str:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
-from bandgate.data import writing
+from bandgate.data import limits, writing
 from bandgate.data.writing import check_writable, write_table
 from bandgate.errors import BandgateError
 from bandgate.study import ReadOptions
@@ -129,8 +129,22 @@ def test_a_sheets_own_numbers_are_safe_from_the_notation_of_typed_ones(tmp_path)
     assert read_table(path).iloc[0].tolist() == [1.234, 0.5, 1234]
 
 
+def test_a_line_break_in_a_sheets_header_costs_no_row(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", t=[["amount\nin EUR", "y"], [1, 0], [2, 1]])
+    assert read_table(path)["y"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("repeated", [True, False])
+def test_parquet_that_unpacks_to_endless_text_is_refused(tmp_path, monkeypatch, repeated):
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 20)
+    table = pa.table({"note": ["x" * 10_000] * 500})
+    pq.write_table(table, tmp_path / "t.parquet", use_dictionary=repeated, compression="zstd")
+    with pytest.raises(BandgateError, match="200 times its size"):
+        read_table(tmp_path / "t.parquet")
+
+
 def test_text_cannot_become_a_formula(tmp_path):
-    texts = ["=1+1", " @SUM(A1)", "+1+1", "-1+1", "\t=1"]
+    texts = ["=1+1", " @SUM(A1)", "+1+1", "-1+1", "\t=1", "\uff1d1+1"]
     frame = pd.DataFrame({"=name": [*texts, "-5"], "number": -1.5})
     write_table(frame, tmp_path / "t.csv")
     with (tmp_path / "t.csv").open(newline="") as file:

@@ -72,6 +72,8 @@ VARIANTS = {
     "title": "Fraud, March\n\n" + CLEAN,
     "export details": "Exported,2024-01-01,,\nBy,Ann,,\n,,,\n" + CLEAN,
     "group names": "who,what,what,outcome\n" + CLEAN,
+    "units": CLEAN.replace("007", "-,[EUR],-,-\n007"),
+    "ruled header": CLEAN.replace("007", "--,------,----,--------\n007"),
     "empty rows": CLEAN.replace("012", "\n,,,\n  \n012") + ",,,\n\n",
     "code fence": f"```csv\n{CLEAN}```\n",
     "header's case and spaces": CLEAN.replace("is_fraud", " Is Fraud "),
@@ -112,6 +114,7 @@ REFUSED = {
     'a,b,c\n1,",0\n2,x,1\n3,",0\n': "line 2: .*stray quotes",
     "a,b\n1,Привет\n".encode("cp1251"): "line 2: .*`read.encoding`",
     "a,b\né,1\n".encode() + b"\xe9,2\n": "line 3: .*`read.encoding`",
+    "a,b\n-,-\n1,-\n3,4\n": "line 2: it could be a row of units, or of gaps",
     gzip.compress(CLEAN.encode())[:-12]: "cut short",
     b"PAR1 and no more": "damaged",
     b"\xd0\xcf\x11\xe0 an old workbook": "not a table in a known format",
@@ -171,6 +174,21 @@ def test_a_header_may_leave_a_column_unnamed(save):
         "column 2": ["y"],
         "c": ["z"],
     }
+
+
+def test_an_unnamed_column_can_be_asked_for_by_its_number(save):
+    assert read_table(save(",b,c\n1,y,z\n"), wanted=["column 1"])["column 1"].tolist() == [1]
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet"])
+def test_a_compact_read_rounds_only_what_a_learner_would(save, monkeypatch, name):
+    monkeypatch.setattr(streams, "_BLOCK", 64)
+    tenths = np.arange(40) / 10
+    path = save(pd.DataFrame({"x": tenths, "score": tenths, "id": [*tenths[1:], 2**24 + 1]}), name)
+    frame = read(Request(path, numbers=["score"], compact=True)).frame
+    assert frame["x"].equals(pd.Series(tenths, dtype=np.float32))
+    assert frame["score"].tolist() == tenths.tolist()
+    assert frame["id"].tolist() == [*frame["x"][1:], 2**24 + 1]
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_a_table_may_have_no_labels_yet(load):
         ("group", "a", ""),
         ("entity", "a", "NULL"),
         *(("weight", "1.5", bad) for bad in ("", "0", "-1", "inf", "secret")),
-        *(("amount", "0", bad) for bad in ("", "-1", "inf", "secret")),
+        *(("amount", "0", bad) for bad in ("-1", "inf", "secret")),
     ],
 )
 def test_a_bad_role_fails_a_check_that_names_the_line_but_not_the_value(load, role, good, bad):
@@ -93,6 +93,14 @@ def test_a_bad_role_fails_a_check_that_names_the_line_but_not_the_value(load, ro
     assert failed.name == role
     assert "1 row(s), first at line 3" in failed.message
     assert "secret" not in failed.message
+
+
+def test_only_a_positive_needs_an_amount(load):
+    table = load("eur,y\n5,1\n,0\nNA,0\n", amount="eur")
+    assert not failures(table.checks)
+    assert table.rows().amounts.tolist() == [5, 0, 0]
+    (failed,) = failures(load("eur,y\n5,0\n,1\n", amount="eur").checks)
+    assert (failed.name, "line 3" in failed.message) == ("amount", True)
 
 
 @pytest.mark.parametrize("time", ["01/02/2024", "45322"])
@@ -116,6 +124,13 @@ def test_identifiers_are_compared_as_typed(load):
 def test_segments_keep_their_names_and_blanks_form_one(load):
     segment = load("s,y\nNA,1\n,0\n01,0\n", segments=["s"]).rows().segments["s"]
     assert [segment.names[code] for code in segment.codes] == ["NA", "(blank)", "01"]
+
+
+def test_spellings_of_one_segment_count_as_one_under_the_commonest(load):
+    table = load("s,y\nIN  STORE,1\nin store,0\nweb,0\n in store ,0\n", segments=["s"])
+    segment = table.rows().segments["s"]
+    assert (segment.names, segment.codes.tolist()) == (("in store", "web"), [0, 0, 1, 0])
+    assert (table.checks[0].status, "'in store'" in table.checks[0].message) == ("warn", True)
 
 
 def test_too_many_segments_fail_a_check(load):

@@ -1,0 +1,25 @@
+"""Flags that several commands share."""
+
+import csv
+from collections.abc import Sequence
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from bandgate.errors import BandgateError
+
+Repeated = Annotated[Sequence[str], Parameter(consume_multiple=False, allow_leading_hyphen=True)]
+
+
+def names(lists: Sequence[str]) -> list[str]:
+    """Names from comma lists. One that holds a comma is put in double quotes, as in a CSV file."""
+    rows = csv.reader((text.replace("\n", " ") for text in lists), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def pairs(settings: Sequence[str]) -> dict[str, str]:
+    """The keys and values of --read."""
+    for setting in settings:
+        if "=" not in setting:
+            raise BandgateError(f"--read {setting}: write it as KEY=VALUE, such as decimal=,")
+    return dict(setting.split("=", 1) for setting in settings)
