@@ -15,7 +15,7 @@ RUN pip install --constraint /src/requirements.lock --no-deps \
     ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch
 
 COPY . /src
-RUN pip install --constraint /src/requirements.lock /src
+RUN pip install --constraint /src/requirements.lock '/src[dask,postgres]'
 
 RUN useradd --create-home --uid 1000 bandgate
 USER bandgate

@@ -1,0 +1,119 @@
+"""The flow that a deployment runs, and the result that it leaves on the server for `trigger`."""
+
+import logging
+import os
+import socket
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from prefect import flow, runtime
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRunId
+from prefect.client.schemas.objects import FlowRun
+from prefect.states import Failed, State
+
+from bandgate.errors import BandgateError
+from bandgate.judge.results import Verdict
+from bandgate.progress import log
+from bandgate.study.files import load_study
+from bandgate_flows.console import explain
+from bandgate_flows.prefect_ui import attach, code_block, mlflow_link, run_name
+
+if TYPE_CHECKING:
+    from bandgate_flows.adoption import Outcome
+
+FLOW_NAME = "adoption"
+
+_RESULT = "verdict.json"
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteResult:
+    """A deployed run's verdict, and where on its worker and in MLflow the rest is."""
+
+    verdict: Verdict
+    folder: str
+    worker: str
+    mlflow: str | None
+
+
+@flow(
+    name=FLOW_NAME,
+    flow_run_name=lambda: run_name(runtime.flow_run.parameters["study"]),
+    persist_result=False,
+)
+def deployed(
+    study: str,
+    study_file: str,
+    home: str,
+    working_folder: str,
+    mlflow: str | None = None,
+    fresh: bool = False,
+) -> State:
+    """Run a bandgate study. Every verdict is a completed run, whose state bears its name."""
+    os.environ["BANDGATE_HOME"] = home
+    if mlflow and not os.environ.get("MLFLOW_TRACKING_URI"):
+        # Without it, the run would look for its champion in an empty store.
+        os.environ["MLFLOW_TRACKING_URI"] = mlflow
+    _print_progress(study)
+    try:
+        if Path(working_folder).is_dir():
+            os.chdir(working_folder)
+        return _run(study, Path(study_file), fresh)
+    except Exception as error:
+        message, code = explain(error)
+        log.error("%s", message)
+        return Failed(name=code.name, message=message)
+
+
+def read_result(client: SyncPrefectClient, run: FlowRun) -> RemoteResult | None:
+    """What `run` left, if that is the verdict that its state names."""
+    if not (run.state and run.state.is_completed()):
+        return None
+    of_run = ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[run.id]))
+    for artifact in client.read_artifacts(artifact_filter=of_run):
+        if artifact.description != _RESULT:
+            continue
+        text = str(artifact.data).strip("`")
+        verdict = Verdict.from_json(text, f"The verdict of {run.name!r}")
+        # A run that was retried holds a verdict for each attempt.
+        if (verdict.verdict, verdict.mlflow_run_id) == (run.state.name, run.state.message):
+            facts = artifact.metadata_ or {}
+            return RemoteResult(verdict, facts["folder"], facts["worker"], facts["mlflow"] or None)
+    return None
+
+
+def _run(study: str, study_file: Path, fresh: bool) -> State:
+    if (name := load_study(study_file).name) != study:
+        raise BandgateError(
+            f"{study_file}: the study was scheduled as {study!r}, and is now named {name!r}. "
+            "Run `bandgate schedule` again."
+        )
+    # It takes seconds to import, which `schedule` and `trigger` need not wait for.
+    from bandgate_flows.adoption import adoption
+
+    state = adoption.fn(study_file, None, fresh)
+    outcome = cast("Outcome", state.data)
+    attach(
+        code_block(outcome.verdict.to_json()),
+        key=None,
+        description=_RESULT,
+        folder=str(outcome.outputs.folder),
+        worker=socket.gethostname(),
+        mlflow=mlflow_link(outcome.verdict) or "",
+    )
+    log.info("Verdict: %s", outcome.verdict.verdict)
+    return state
+
+
+def _print_progress(study: str) -> None:
+    """Several studies may share the terminal of `schedule`, so each line names its own."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(
+        logging.Formatter("%(asctime)s %(study)s: %(message)s", defaults={"study": study})
+    )
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
