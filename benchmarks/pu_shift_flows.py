@@ -22,7 +22,7 @@ from bandgate import compare
 from bandgate.checks import Status
 from bandgate.judge.results import Decision, Estimate, Verdict
 from bandgate.steps import searching
-from bandgate.steps.fitting import fit
+from bandgate.steps.fitting import fit_each
 from bandgate.steps.opening import open_study
 from bandgate.steps.preparing import identify, prepare
 from bandgate.steps.weighing import weigh
@@ -107,10 +107,10 @@ def _on_target(path: Path, home: Path, verdict: Verdict, target: pd.DataFrame) -
     """The run's own fits, taken from its store and gated on the target's labelled rows."""
     study = open_study(path)
     dataset = weigh(study, prepare(study, identify(study), Store(home)))
-    trials = [fit(job) for job in searching.trial_jobs(study, dataset)]
-    jobs = searching.seed_jobs(study, searching.choose(study, trials, dataset))
+    choice = searching.choose(study, searching.search(study, dataset, fit_each), dataset)
+    fits = searching.by_arm(searching.measure(study, choice, fit_each))
     baseline, challenger = (
-        np.stack([fit(job).scorer()(dataset.target()) for job in jobs if job.name == arm])
+        np.stack([fit.scorer()(dataset.target()) for fit in fits[str(arm)]])
         for arm in (verdict.baseline, verdict.challenger)
     )
     groups = target[study.group] if study.group else None

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bandgate.learn.blend import Blend, Reading
 from bandgate.learn.checkpoints import Checkpoints
-from bandgate.learn.contract import Sample, TrainingData, require_both_classes
+from bandgate.learn.contract import TrainingData, require_both_classes
 from bandgate.learn.minibatch import Loss
 from bandgate.learn.network import Network, one_thread
 from bandgate.learn.network_learner import NetworkLearner, checkpoint_steps, initial_network
@@ -18,9 +18,7 @@ from bandgate.learn.optimiser import Optimiser
 from bandgate.learn.recipe import Recipe
 from bandgate.learn.record import FitFailed, TrainingRecord
 from bandgate.learn.sampling import Sampler
-from bandgate.learn.thinning import thinned
-
-_POOL_CELLS, _FEWEST_POOLED, _MOST_POOLED = 2**26, 50_000, 2_000_000
+from bandgate.learn.thinning import pooled
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +57,7 @@ class _Fit:
         device: torch.device,
     ) -> None:
         self.data, self.rng, recipe = data, rng, learner.recipe
-        pool = _pool(data.train, rng)
+        pool = pooled(data.train, rng)
         positives = int(np.count_nonzero(pool.labels))
         self.network = initial_network(pool, data.categories, recipe.hidden, rng, device)
         self.steps = recipe.steps_for(positives)
@@ -152,10 +150,3 @@ class _Fit:
                 curves[field.name] = curve
         steps = self.checkpoints.steps
         return TrainingRecord(steps, curves, best_step=steps[kept], problems=problems)
-
-
-def _pool(train: Sample, rng: np.random.Generator) -> Sample:
-    """The rows held in memory: all of them, unless there are more than the steps could use."""
-    fitting = _POOL_CELLS // max(1, train.features.shape[1])
-    rows = min(max(fitting, _FEWEST_POOLED), _MOST_POOLED)
-    return thinned(train, rows // 4, rows, rng)

@@ -4,6 +4,19 @@ import numpy as np
 
 from bandgate.learn.contract import Sample
 
+_POOL_CELLS, _FEWEST_POOLED, _MOST_POOLED = 2**25, 50_000, 1_000_000
+
+
+def pool_rows(columns: int) -> int:
+    """How many rows of so many columns a fit may hold in memory."""
+    return min(max(_POOL_CELLS // max(1, columns), _FEWEST_POOLED), _MOST_POOLED)
+
+
+def pooled(sample: Sample, rng: np.random.Generator, most: int = _MOST_POOLED) -> Sample:
+    """The rows that a fit holds: at most `most` negatives, and a quarter as many positives."""
+    rows = min(most, pool_rows(sample.features.shape[1]))
+    return thinned(sample, rows // 4, rows, rng)
+
 
 def thinned(sample: Sample, positives: int, negatives: int, rng: np.random.Generator) -> Sample:
     """At most so many random rows of each class, in their order, weighted to stand for all.

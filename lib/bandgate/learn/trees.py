@@ -9,14 +9,16 @@ import numpy as np
 from pydantic import Field
 
 from bandgate.learn.checkpoints import Checkpoints
-from bandgate.learn.contract import Scorer, TrainingData, require_both_classes
+from bandgate.learn.contract import Sample, Scorer, TrainingData, require_both_classes
 from bandgate.learn.record import TrainingRecord
 from bandgate.learn.search import searching
+from bandgate.learn.thinning import pooled
 
 _FILE = "trees.txt"
 _ROUNDS_PER_CHECKPOINT = 10
 _PATIENCE = 5
-_ROWS_TO_SAMPLE = 5000
+_ROWS_TO_SAMPLE, _MOST_NEGATIVES = 5000, 300_000
+_CHUNK = 65_536
 
 
 @searching(leaves=[15, 4, 63], l2=[5.0, 30.0], one_hot=[False, True])
@@ -37,8 +39,9 @@ class TreeLearner:
         """Write the trees and their training record into `out`."""
         require_both_classes(data.train)
         rng = np.random.default_rng(seed)
-        parameters = self._parameters(len(data.train.labels), int(rng.integers(2**31 - 1)))
-        booster = lightgbm.Booster(parameters, _dataset(data, parameters))
+        pool = pooled(data.train, rng, _MOST_NEGATIVES)
+        parameters = self._parameters(len(pool.labels), int(rng.integers(2**31 - 1)))
+        booster = lightgbm.Booster(parameters, _dataset(pool, data.categories, parameters))
         checkpoints = Checkpoints(data, rng)
         self._grow(booster, checkpoints)
         kept = checkpoints.best()
@@ -90,21 +93,23 @@ class TreeLearner:
         }
 
 
-def _dataset(data: TrainingData, parameters: dict[str, Any]) -> lightgbm.Dataset:
+def _dataset(
+    pool: Sample, categories: tuple[int, ...], parameters: dict[str, Any]
+) -> lightgbm.Dataset:
     """Columns go by position, because LightGBM refuses many characters in a name."""
-    weights = data.train.weights
     return lightgbm.Dataset(
-        data.train.features,
-        data.train.labels,
-        weight=None if weights is None else weights / weights.mean(),
-        categorical_feature=[at for at, codes in enumerate(data.categories) if codes],
+        pool.features,
+        pool.labels,
+        weight=None if pool.weights is None else pool.weights / pool.weights.mean(),
+        categorical_feature=[at for at, codes in enumerate(categories) if codes],
         params=parameters,
     )
 
 
 def _margins(booster: lightgbm.Booster, features: np.ndarray, start: int = 0) -> np.ndarray:
-    if not len(features):
-        return np.empty(0)
-    return np.asarray(
-        booster.predict(features, start_iteration=start, raw_score=True, num_threads=1)
-    )
+    margins = np.empty(len(features))
+    for at in range(0, len(features), _CHUNK):
+        margins[at : at + _CHUNK] = booster.predict(
+            features[at : at + _CHUNK], start_iteration=start, raw_score=True, num_threads=1
+        )
+    return margins

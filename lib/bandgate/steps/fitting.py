@@ -1,5 +1,6 @@
 """One fit: an arm with one trial's settings and one seed, stored and scored on validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -74,6 +75,11 @@ class Fit:
 def fit(job: Job) -> Fit:
     """Train the job's model, unless the store already holds it."""
     return _read(job, job.dataset.store.ensure("fit", _job_inputs(job), partial(_train, job)))
+
+
+def fit_each(jobs: Sequence[Job]) -> list[Fit]:
+    """Fit the jobs one after another, in this process."""
+    return [fit(job) for job in jobs]
 
 
 def reuse(job: Job) -> Fit | None:

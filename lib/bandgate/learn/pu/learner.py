@@ -23,7 +23,7 @@ from bandgate.learn.pu.pools import Pools
 from bandgate.learn.recipe import Positive, Recipe, Widths
 from bandgate.learn.record import FitFailed, TrainingRecord
 from bandgate.learn.search import declared_space, searching
-from bandgate.learn.thinning import thinned
+from bandgate.learn.thinning import pool_rows, pooled
 from bandgate.metrics import effective_count
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -34,7 +34,6 @@ Objective = Callable[[float], Tensor]
 NETWORK_SPACE = declared_space(Recipe)
 
 _BASELINE = Recipe()
-_POOL_CELLS, _FEWEST_POOLED, _MOST_POOLED = 2**25, 50_000, 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +81,7 @@ class PULearner(NetworkLearner):
 
     def _problem(self, data: TrainingData, rng: np.random.Generator) -> Problem:
         source = _weighted(data) if self.reweighted else data.train
-        rows = min(max(_POOL_CELLS // max(1, len(data.categories)), _FEWEST_POOLED), _MOST_POOLED)
-        pool, target = thinned(source, rows // 4, rows, rng), data.target
+        pool, target, rows = pooled(source, rng), data.target, pool_rows(len(data.categories))
         if target is not None and len(target) > rows:
             target = target[np.sort(rng.choice(len(target), rows, replace=False))]
         network = initial_network(pool, data.categories, self.hidden, rng, torch.device("cpu"))
