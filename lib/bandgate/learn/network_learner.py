@@ -1,4 +1,4 @@
-"""What every learner of the network does alike: its start, its checkpoints and its files."""
+"""What every learner of the network does alike: its start and its files."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -12,7 +12,6 @@ from bandgate.learn.network import Network
 from bandgate.learn.record import TrainingRecord
 from bandgate.learn.thinning import thinned
 
-_CHECKPOINTS = 10
 _ROWS_FOR_INPUTS = 10_000
 
 
@@ -47,8 +46,3 @@ def initial_network(
     typical = thinned(pool, _ROWS_FOR_INPUTS // 4, _ROWS_FOR_INPUTS, rng).features
     inputs = Numbers.fit(typical, categories), Levels.fit(typical, categories)
     return Network.initial(*inputs, hidden, rng, device)
-
-
-def checkpoint_steps(steps: int) -> list[int]:
-    """The evenly spaced steps after which a fit's state is kept. The last ends the fit."""
-    return [steps * (at + 1) // _CHECKPOINTS for at in range(_CHECKPOINTS)]

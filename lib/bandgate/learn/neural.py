@@ -1,22 +1,21 @@
-"""The minibatch training loop of every arm that names a `loss`."""
+"""The training of every arm that names a `loss`."""
 
-import math
 from dataclasses import dataclass, fields, replace
 from statistics import fmean
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from bandgate.learn.blend import Blend, Reading
 from bandgate.learn.checkpoints import Checkpoints
 from bandgate.learn.contract import TrainingData, require_both_classes
+from bandgate.learn.descent import Descent
+from bandgate.learn.handover import Handover, Reading
 from bandgate.learn.minibatch import Loss
 from bandgate.learn.network import Network, one_thread
-from bandgate.learn.network_learner import NetworkLearner, checkpoint_steps, initial_network
+from bandgate.learn.network_learner import NetworkLearner, initial_network
 from bandgate.learn.optimiser import Optimiser
 from bandgate.learn.recipe import Recipe
-from bandgate.learn.record import FitFailed, TrainingRecord
+from bandgate.learn.record import TrainingRecord
 from bandgate.learn.sampling import Sampler
 from bandgate.learn.thinning import pooled
 
@@ -60,20 +59,20 @@ class _Fit:
         pool = pooled(data.train, rng)
         positives = int(np.count_nonzero(pool.labels))
         self.network = initial_network(pool, data.categories, recipe.hidden, rng, device)
-        self.steps = recipe.steps_for(positives)
         self.checkpoints = Checkpoints(data, rng)
         beta = recipe.beta or data.budget
         sampler = Sampler(pool, self.network, beta=beta, noise=recipe.noise, rng=rng)
-        self.optimiser = Optimiser(
+        optimiser = Optimiser(
             self.network,
             sampler.level_shares(),
             rate=recipe.learning_rate,
             penalty=recipe.penalty,
             positives=positives,
         )
-        self.blend = Blend(learner.loss, recipe, sampler, data.budget)
-        self.watched = self.network.prepare(self.checkpoints.sample.features)
-        self.states: list[Tensor] = []
+        self.descent = Descent(
+            self.network, optimiser, self.checkpoints, recipe.steps_for(positives)
+        )
+        self.objective = Handover(learner.loss, recipe, sampler, data.budget)
         self.readings: list[Reading] = []
 
     def run(self) -> tuple[Network, TrainingRecord]:
@@ -81,65 +80,46 @@ class _Fit:
 
         A state of the warm-up is never the result, or the arm's own loss would go untested.
         """
-        stops = checkpoint_steps(self.steps)
-        warm = sum(self.blend.warming_up(self._progress(stop)) for stop in stops)
+        stops = self.descent.stops
+        warm = sum(self.objective.warming_up(self.descent.progress(stop)) for stop in stops)
         self._train_to(stops[:warm])
         if warm:
-            self._restore(start := self.checkpoints.kept())
+            self.descent.restore(start := self.checkpoints.kept())
         self._train_to(stops[warm:])
-        self.blend.require_signal()
+        self.objective.require_signal()
         kept = self.checkpoints.kept(first=warm)
-        problems = [*self.checkpoints.problems(kept), *self.blend.problems()]
+        problems = [*self.checkpoints.problems(kept), *self.objective.problems()]
         if warm and self._on_training_rows(start, kept).collapsed():
             problems.append(
                 "The model collapsed once the loss took over: it ranks even its training rows far "
                 "worse than after the warm-up. Lower `loss_weight`, or check the loss's sign."
             )
-        if not warm and self.blend.has_own_loss and self._on_training_rows(kept).reversed():
+        if not warm and self.objective.has_own_loss and self._on_training_rows(kept).reversed():
             problems.append(
                 "The model ranks even its training positives below the negatives. Check the "
                 "loss's sign: it is minimised, and a higher score means more likely positive."
             )
-        last = self.network
-        network = Network(last.numbers, last.levels, last.hidden, self.states[kept])
-        return network, self._record(kept, problems)
+        return self.descent.network_at(kept), self._record(kept, problems)
 
     def _train_to(self, stops: list[int]) -> None:
         for stop in stops:
-            done = max(self.checkpoints.steps, default=0)
-            readings = [
-                self._step(step, measure=step == stop) for step in range(done + 1, stop + 1)
-            ]
-            self.checkpoints.observe(stop, self.network.scan(self.watched))
-            self.states.append(self.network.flat.to("cpu", copy=True))
+            steps = self.descent.steps_to(stop)
+            readings = [self._step(step, measure=step == stop) for step in steps]
+            self.descent.checkpoint(stop)
             self.readings.append(replace(readings[-1], loss=fmean(each.loss for each in readings)))
-
-    def _restore(self, checkpoint: int) -> None:
-        self.network.flat.copy_(self.states[checkpoint])
 
     def _on_training_rows(self, *checkpoints: int) -> Checkpoints:
         """Faults are judged there, because drift and overfitting lower validation too."""
         watch = Checkpoints(replace(self.data, validation=None), self.rng)
         rows = self.network.prepare(watch.sample.features)
         for at in checkpoints:
-            self._restore(at)
+            self.descent.restore(at)
             watch.observe(self.checkpoints.steps[at], self.network.scan(rows))
         return watch
 
-    def _progress(self, step: int) -> float:
-        return (step - 1) / self.steps
-
     def _step(self, step: int, *, measure: bool) -> Reading:
-        progress = self._progress(step)
-        loss, reading = self.blend(progress, measure=measure)
-        if not math.isfinite(reading.loss):
-            raise FitFailed(
-                f"The loss was {reading.loss} at step {step:,} of {self.steps:,}. "
-                "Lower `learning_rate`, or guard the loss's logarithms and divisions."
-            )
-        if loss.requires_grad:
-            gradients = torch.autograd.grad(loss, self.network.parameters, materialize_grads=True)
-            self.optimiser.step(gradients, progress)
+        loss, reading = self.objective(self.descent.progress(step), measure=measure)
+        self.descent.take(step, loss)
         return reading
 
     def _record(self, kept: int, problems: list[str]) -> TrainingRecord:

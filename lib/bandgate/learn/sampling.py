@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bandgate.learn.contract import Sample
+from bandgate.learn.drawing import OTHERS, POSITIVES, NoisyRows, Urn
 from bandgate.learn.losses.band import tail_quantile
 from bandgate.learn.network import Network, Prepared
 
-_POSITIVES, _NEGATIVES, _TOP = 256, 384, 256
-_JITTER_ROWS = 4096
-_ROWS_FOR_SHARES = 8192
+_TOP = 256
 # More would be unbiased for a narrow band, but would let one row fill it.
 _MOST_COPIES = 16
 _ROWS_AT_ONCE = 16_384
@@ -35,19 +34,16 @@ class Sampler:
         self, pool: Sample, network: Network, *, beta: float, noise: float, rng: np.random.Generator
     ) -> None:
         self._network, self._rng = network, rng
-        self._rows = network.prepare(pool.features)
+        self._noisy = NoisyRows(pool.features, network, noise, rng)
         self._positives = Urn(np.flatnonzero(pool.labels), pool.weights)
         self._negatives = Urn(np.flatnonzero(~pool.labels), pool.weights)
-        # Windows of one block of noise cost far less than fresh draws.
-        jitter = rng.standard_normal((_JITTER_ROWS, self._rows.numbers.shape[1]), np.float32)
-        self._jitter = torch.from_numpy(jitter).to(network.flat.device) * noise
         self._band_rows = np.empty(0, np.int64)
-        self.top = TopNegatives(pool, self._rows, beta)
+        self.top = TopNegatives(pool, self._noisy.rows, beta)
         self.prevalence = float(np.average(pool.labels, weights=pool.weights))
 
     def plain_scores(self) -> tuple[Tensor, ...]:
         """The scores of positives and of random negatives."""
-        return self._scores(self._negatives.draw(_NEGATIVES + _TOP, self._rng))
+        return self._scores(self._negatives.draw(OTHERS, self._rng))
 
     def mined_scores(self) -> tuple[Tensor, ...]:
         """The scores of positives, of random negatives and, highest first, of the band.
@@ -55,7 +51,7 @@ class Sampler:
         A random negative that has risen into the band from outside the cache joins it, in as many
         copies as it is worth. So the loss pushes back at once, however stale the cache is.
         """
-        random_rows = self._negatives.draw(_NEGATIVES, self._rng)
+        random_rows = self._negatives.draw(OTHERS - _TOP, self._rng)
         top_rows = self.top.draw(_TOP, self._network, self._rng)
         positives, negatives, top = self._scores(random_rows, top_rows)
         edge = top.detach().topk(_TOP // 2).values[-1]
@@ -74,38 +70,10 @@ class Sampler:
 
     def level_shares(self) -> Tensor:
         """For each level, the share of rows that have it when the classes count equally."""
-        urns = (self._positives, self._negatives)
-        rows = np.concatenate([urn.draw(_ROWS_FOR_SHARES, self._rng) for urn in urns])
-        levels = self._rows.take(rows).levels.ravel()
-        return levels.bincount(minlength=self._network.levels.count).float() / len(rows)
+        return self._noisy.level_shares(self._positives, self._negatives)
 
     def _scores(self, *negatives: NDArray[np.int64]) -> tuple[Tensor, ...]:
-        parts = [self._positives.draw(_POSITIVES, self._rng), *negatives]
-        rows = self._rows.take(np.concatenate(parts))
-        start = int(self._rng.integers(_JITTER_ROWS - len(rows)))
-        numbers = rows.numbers.add_(self._jitter[start : start + len(rows)])
-        return self._network.forward(numbers, rows.levels).split([len(part) for part in parts])
-
-
-class Urn:
-    """Rows to draw with replacement, in proportion to their weights.
-
-    Drawing by weight leaves every batch unweighted, so no loss needs to know about weights.
-    """
-
-    def __init__(self, rows: NDArray[np.int64], weights: NDArray[np.float64] | None) -> None:
-        self.rows = rows
-        uneven = weights is not None and np.ptp(own := weights[rows]) > 0
-        self._through = np.cumsum(own) if uneven else None
-
-    def draw(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-        """One random row from each of `count` equal stretches of the total weight."""
-        points = (np.arange(count) + rng.random(count)) / count
-        if self._through is None:
-            places = (points * len(self.rows)).astype(np.int64)
-        else:
-            places = self._through.searchsorted(points * self._through[-1], side="right")
-        return self.rows.take(places, mode="clip")
+        return self._noisy.scores(self._positives.draw(POSITIVES, self._rng), *negatives)
 
 
 class TopNegatives:

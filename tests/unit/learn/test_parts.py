@@ -9,11 +9,12 @@ from bandgate.errors import BandgateError
 from bandgate.learn import objectives
 from bandgate.learn.checkpoints import Checkpoints
 from bandgate.learn.contract import Sample, TrainingData
+from bandgate.learn.drawing import Urn
 from bandgate.learn.inputs import Levels, Numbers
 from bandgate.learn.minibatch import Batch
 from bandgate.learn.network import Network
 from bandgate.learn.optimiser import Optimiser
-from bandgate.learn.sampling import Sampler, TopNegatives, Urn
+from bandgate.learn.sampling import Sampler, TopNegatives
 from bandgate.learn.thinning import thinned
 from bandgate.metrics import coverage
 

@@ -20,6 +20,7 @@ LINEAR_FORMAT = 1
 _FILE = "linear.npz"
 _MOST_POSITIVES, _MOST_NEGATIVES = 20_000, 50_000
 _CHUNK = 50_000
+_ALIGNED = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,12 @@ class LinearScorer:
 
     def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
         chunks = (features[at : at + _CHUNK] for at in range(0, len(features), _CHUNK))
-        return np.concatenate([np.empty(0), *(self.model(self.inputs(rows)) for rows in chunks)])
+        return np.concatenate([np.empty(0), *map(self._padded, chunks)])
+
+    def _padded(self, rows: NDArray[np.float32]) -> NDArray[np.float64]:
+        """A product rounds its last few rows differently, so those are copies and are dropped."""
+        whole = np.pad(rows, ((0, -len(rows) % _ALIGNED), (0, 0)), mode="edge")
+        return self.model(self.inputs(whole))[: len(rows)]
 
     def save(self, directory: Path) -> None:
         """Write plain arrays, under the names of the fields that they fill."""

@@ -12,18 +12,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from bandgate.learn.descent import gradients
 from bandgate.learn.network import Network, Prepared
 from bandgate.learn.optimiser import Optimiser
 from bandgate.learn.pu import risks
 from bandgate.learn.pu.catalogue import SYMMETRIC, Surrogate
-from bandgate.learn.pu.learner import (
-    NETWORK_SPACE,
-    Objective,
-    Problem,
-    PULearner,
-    Share,
-    gradients,
-)
+from bandgate.learn.pu.learner import NETWORK_SPACE, Objective, Problem, PULearner, Share
 from bandgate.learn.pu.pools import Draw, Pools
 from bandgate.learn.search import searching
 

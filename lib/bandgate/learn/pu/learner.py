@@ -1,6 +1,5 @@
 """What the learners share: the baseline's network and optimiser, fed from three pools."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -14,14 +13,15 @@ from torch import Tensor
 
 from bandgate.learn.checkpoints import Checkpoints
 from bandgate.learn.contract import Sample, TrainingData, require_both_classes
+from bandgate.learn.descent import Descent
 from bandgate.learn.losses.band import score_scale
 from bandgate.learn.network import Network, one_thread
-from bandgate.learn.network_learner import NetworkLearner, checkpoint_steps, initial_network
+from bandgate.learn.network_learner import NetworkLearner, initial_network
 from bandgate.learn.optimiser import Optimiser
 from bandgate.learn.pu.catalogue import require_inputs
 from bandgate.learn.pu.pools import Pools
 from bandgate.learn.recipe import Positive, Recipe, Widths
-from bandgate.learn.record import FitFailed, TrainingRecord
+from bandgate.learn.record import TrainingRecord
 from bandgate.learn.search import declared_space, searching
 from bandgate.learn.thinning import pool_rows, pooled
 from bandgate.metrics import effective_count
@@ -89,50 +89,32 @@ class PULearner(NetworkLearner):
         return Problem(pool, target, pools, data.budget, _prior(data, source))
 
     def _descend(self, problem: Problem, data: TrainingData) -> tuple[Network, TrainingRecord]:
-        pools, network = problem.pools, problem.pools.network
+        pools = problem.pools
         steps = Recipe(steps=self.steps).steps_for(len(pools.positives.rows))
-        stops = checkpoint_steps(steps)
         objective, optimiser = self.objective(problem), self._optimiser(pools)
         checkpoints = Checkpoints(replace(data, train=_weighted(data)), pools.rng)
-        watched = network.prepare(checkpoints.sample.features)
-        states: list[Tensor] = []
+        descent = Descent(pools.network, optimiser, checkpoints, steps)
         curves = {checkpoints.curve_name: checkpoints.coverages, "loss": [], "score_spread": []}
-        for step in range(1, steps + 1):
-            progress = (step - 1) / steps
-            loss = objective(progress)
-            if not math.isfinite(loss.item()):
-                raise FitFailed(
-                    f"The loss was {loss.item()} at step {step:,} of {steps:,}. "
-                    "Lower `learning_rate`."
-                )
-            optimiser.step(gradients(loss, network), progress)
-            if step in stops:
-                scores = network.scan(watched)
-                checkpoints.observe(step, scores)
-                states.append(network.flat.clone())
-                curves["loss"].append(loss.item())
-                curves["score_spread"].append(score_scale(torch.from_numpy(scores)).item())
+        for stop in descent.stops:
+            for step in descent.steps_to(stop):
+                descent.take(step, loss := objective(descent.progress(step)))
+            scores = descent.checkpoint(stop)
+            curves["loss"].append(loss.item())
+            curves["score_spread"].append(score_scale(torch.from_numpy(scores)).item())
         kept = checkpoints.kept() if data.validation else -1
-        return (
-            Network(network.numbers, network.levels, network.hidden, states[kept]),
-            TrainingRecord(
-                checkpoints.steps, curves, checkpoints.steps[kept], checkpoints.problems(kept)
-            ),
+        record = TrainingRecord(
+            checkpoints.steps, curves, checkpoints.steps[kept], checkpoints.problems(kept)
         )
+        return descent.network_at(kept), record
 
     def _optimiser(self, pools: Pools) -> Optimiser:
         return Optimiser(
             pools.network,
-            pools.level_shares(),
+            pools.level_shares(pools.positives, pools.source),
             rate=self.learning_rate,
             penalty=self.penalty,
             positives=round(effective_count(pools.weights[pools.positives.rows])),
         )
-
-
-def gradients(loss: Tensor, network: Network) -> tuple[Tensor, ...]:
-    """One for each of the network's parameters."""
-    return torch.autograd.grad(loss, network.parameters, materialize_grads=True)
 
 
 def _weighted(data: TrainingData) -> Sample:

@@ -8,14 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bandgate.learn.contract import Sample
+from bandgate.learn.drawing import OTHERS, POSITIVES, NoisyRows, Positions, Urn
 from bandgate.learn.network import Network, Prepared
-from bandgate.learn.sampling import Urn
-
-Positions = NDArray[np.int64]
-
-_POSITIVES, _OTHERS = 256, 640  # As many rows in a step as the baseline has.
-_JITTER_ROWS = 4096
-_ROWS_FOR_SHARES = 8192
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +21,7 @@ class Draw:
     target: Positions
 
 
-class Pools:
+class Pools(NoisyRows):
     """Draws rows in proportion to their weights, and scores them with `noise` on their numbers.
 
     The source pool includes the labelled positives: the risks want a sample of all rows, and a
@@ -47,52 +41,32 @@ class Pools:
         noise: float,
         rng: np.random.Generator,
     ) -> None:
-        self.network, self.rng = network, rng
         count = len(source.labels)
         features = source.features if target is None else np.concatenate([source.features, target])
-        self.rows, self.weights = network.prepare(features), np.ones(len(features))
+        super().__init__(features, network, noise, rng)
+        self.weights = np.ones(len(features))
         if source.weights is not None:
             self.weights[:count] = source.weights
         self.positives = Urn(np.flatnonzero(source.labels), self.weights)
         self.source = Urn(np.arange(count), self.weights)
         self.target = self.source if target is None else Urn(np.arange(count, len(features)), None)
-        jitter = rng.standard_normal((_JITTER_ROWS, self.rows.numbers.shape[1]), np.float32)
-        self._jitter = torch.from_numpy(jitter) * noise
 
     def draw(self, source_share: float) -> Draw:
         """Positives, and other rows of which this share is from the source."""
-        of_source = round(_OTHERS * source_share)
+        of_source = round(OTHERS * source_share)
         return Draw(
-            self.positives.draw(_POSITIVES, self.rng),
+            self.positives.draw(POSITIVES, self.rng),
             self.source.draw(of_source, self.rng),
-            self.target.draw(_OTHERS - of_source, self.rng),
+            self.target.draw(OTHERS - of_source, self.rng),
         )
-
-    def scores(self, *parts: Positions) -> tuple[Tensor, ...]:
-        """The scores of each part's rows, with gradient."""
-        rows = self._noisy(parts)
-        return self.network.forward(rows.numbers, rows.levels).split([len(part) for part in parts])
 
     def scores_and_units(self, draw: Draw) -> tuple[tuple[Tensor, ...], Prepared]:
         """Each pool's scores, and for all the draw's rows what the network's last layer sees."""
         parts = (draw.positives, draw.source, draw.target)
-        rows, sizes = self._noisy(parts), [len(part) for part in parts]
+        rows, sizes = self.take(*parts), [len(part) for part in parts]
         if not self.network.hidden:
             return self.network.forward(rows.numbers, rows.levels).split(sizes), rows
         units = self.network.last_units(rows.numbers, rows.levels)
         weights, bias = self.network.parameters[-2:]
         scores = torch.addmm(bias, units, weights).view(-1)
         return scores.split(sizes), Prepared(units, rows.levels[:, :0])
-
-    def level_shares(self) -> Tensor:
-        """For each level, the share of rows that have it when positives count as half of all."""
-        urns = (self.positives, self.source)
-        rows = np.concatenate([urn.draw(_ROWS_FOR_SHARES, self.rng) for urn in urns])
-        levels = self.rows.take(rows).levels.ravel()
-        return levels.bincount(minlength=self.network.levels.count).float() / len(rows)
-
-    def _noisy(self, parts: tuple[Positions, ...]) -> Prepared:
-        rows = self.rows.take(np.concatenate(parts))
-        start = int(self.rng.integers(_JITTER_ROWS - len(rows)))
-        rows.numbers.add_(self._jitter[start : start + len(rows)])
-        return rows

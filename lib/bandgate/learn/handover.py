@@ -1,4 +1,4 @@
-"""A step's objective: cross-entropy, blended more and more with the arm's own loss."""
+"""A step's objective: cross-entropy, which hands more and more over to the arm's own loss."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class Reading:
     grad_pos_count: float | None = None
 
 
-class Blend:
+class Handover:
     """Computes each step's objective, and keeps count of whether the arm's loss is working."""
 
     def __init__(self, loss: Loss, recipe: Recipe, sampler: Sampler, budget: float) -> None:
