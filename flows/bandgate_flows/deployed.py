@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from prefect import flow, runtime
+from prefect import flow
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRunId
 from prefect.client.schemas.objects import FlowRun
@@ -19,7 +19,7 @@ from bandgate.judge.results import Verdict
 from bandgate.progress import log
 from bandgate.study.files import load_study
 from bandgate_flows.console import explain
-from bandgate_flows.prefect_ui import attach, code_block, mlflow_link, run_name
+from bandgate_flows.prefect_ui import attach, code_block, mlflow_link, name_run
 
 if TYPE_CHECKING:
     from bandgate_flows.adoption import Outcome
@@ -39,11 +39,7 @@ class RemoteResult:
     mlflow: str | None
 
 
-@flow(
-    name=FLOW_NAME,
-    flow_run_name=lambda: run_name(runtime.flow_run.parameters["study"]),
-    persist_result=False,
-)
+@flow(name=FLOW_NAME, persist_result=False)
 def deployed(
     study: str,
     study_file: str,
@@ -58,6 +54,7 @@ def deployed(
         # Without it, the run would look for its champion in an empty store.
         os.environ["MLFLOW_TRACKING_URI"] = mlflow
     _print_progress(study)
+    name_run(study)
     try:
         if Path(working_folder).is_dir():
             os.chdir(working_folder)

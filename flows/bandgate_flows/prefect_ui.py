@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from prefect import get_client, runtime
-from prefect.artifacts import create_link_artifact
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
 from prefect.client.schemas.sorting import ArtifactSort
@@ -33,14 +32,20 @@ def run_name(study: str) -> str:
     return f"{study} {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
+def name_run(study: str) -> None:
+    """Name the current flow run after its study, unless it already is."""
+    with _optional("the run's name"), get_client(sync_client=True) as client:
+        if not client.read_flow_run(runtime.flow_run.id).name.startswith(f"{study} "):
+            client.set_flow_run_name(runtime.flow_run.id, run_name(study))
+
+
 @contextmanager
 def shown_in_prefect(study: str) -> Iterator[None]:
     """Name the current flow run after its study, and copy the block's progress to its log."""
     if not has_server():
         yield
         return
-    with _optional("the run's name"), get_client(sync_client=True) as client:
-        client.set_flow_run_name(runtime.flow_run.id, run_name(study))
+    name_run(study)
     handler = _RunLog(runtime.flow_run.id)
     log.addHandler(handler)
     try:
@@ -60,9 +65,9 @@ def show_verdict(study: str, verdict: Verdict) -> None:
         # The event goes first: if storing fails, it is sent again rather than never.
         if (previous := _last_decision(key)) != verdict.verdict:
             _announce_change(study, verdict, previous, link)
-        attach(code_block(summary(verdict)), key, verdict.verdict, decision=verdict.verdict)
-        if link:
-            create_link_artifact(link, "Open the run in MLflow", description="MLflow")
+        heading = f"[Open the run in MLflow](<{link}>)\n\n" if link else ""
+        page = heading + code_block(summary(verdict))
+        attach(page, key, description=verdict.verdict, decision=verdict.verdict)
 
 
 def mlflow_link(verdict: Verdict) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from bandgate.judge.results import Estimate, Verdict
 from bandgate.names import safe_name
+from bandgate.report.first_screen import role
 from bandgate.steps.fitting import Fit
 from bandgate.study import Study
 
@@ -56,9 +57,16 @@ def of_fit(fit: Fit) -> Entries:
 
 
 def of_test_result(fit: Fit, verdict: Verdict) -> Entries:
-    """A fresh-seed fit's result on the test rows, known only after the gate."""
-    result = verdict.arms[fit.job.name]
-    return Entries(metrics={f"test_{safe_name(verdict.metric)}": result.seeds[fit.job.number - 1]})
+    """A fresh-seed fit's result on the test rows, and its lift over the baseline's mean."""
+    value = verdict.arms[fit.job.name].seeds[fit.job.number - 1]
+    baseline = verdict.arms[verdict.baseline].value if verdict.baseline in verdict.arms else None
+    return Entries(
+        tags={"role": role(verdict, fit.job.name) or None},
+        metrics={
+            f"test_{safe_name(verdict.metric)}": value,
+            "test_lift": None if value is None or baseline is None else value - baseline,
+        },
+    )
 
 
 def of_verdict(verdict: Verdict) -> Entries:
