@@ -19,10 +19,10 @@ RESOLVED_HEADER = (
 _FIRST_KEYS = ("format", "name", "data", "label", "budget")
 _ONE_NAME = ("test", "target", "time", "group", "entity", "weight", "amount", "incumbent")
 _PROBLEMS_SHOWN = 10
-_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".arrow", ".gz")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".arrow", ".gz")
 _WHAT_A_STUDY_IS = (
     "A study is a list of `key: value` lines, with at least name, data, label and budget. "
-    "`bandgate init DIR` writes an example."
+    "`bandgate init FILE --label COL` drafts one for a table."
 )
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -31,7 +31,7 @@ SectionT = TypeVar("SectionT", bound=Section)
 def load_study(path: Path) -> Study:
     """Read a study, or the `study.yaml` in a folder. Its paths are relative to the file."""
     path = study_file(path)
-    if path.suffix.lower() in _TABLE_SUFFIXES:
+    if path.suffix.lower() in TABLE_SUFFIXES:
         raise BandgateError(
             f"{path}: this is a table. Give a study that names it. {_WHAT_A_STUDY_IS}"
         )

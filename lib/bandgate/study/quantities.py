@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, PlainSerializer, PlainValidator
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
 from bandgate.budget import Budget
 from bandgate.errors import BandgateError
@@ -56,10 +56,48 @@ def _format_size(size: float | timedelta) -> float | str:
     return format_duration(size) if isinstance(size, timedelta) else size
 
 
-BudgetField = Annotated[Budget, PlainValidator(Budget.parse), PlainSerializer(str, return_type=str)]
-Duration = Annotated[timedelta, PlainValidator(parse_duration), PlainSerializer(format_duration)]
-PriorField = Annotated[
-    Prior, PlainValidator(Prior.parse), PlainSerializer(lambda p: [p.low, p.high])
+def _written(*patterns: str, below: float) -> dict[str, Any]:
+    """For editors: a number between 0 and `below`, or text of one of these forms."""
+    return _TEXT_OR_NUMBER | _forms(*patterns) | {"exclusiveMinimum": 0, "exclusiveMaximum": below}
+
+
+def _forms(*patterns: str) -> dict[str, Any]:
+    return {"pattern": f"^({'|'.join(patterns)})$"}
+
+
+_TEXT_OR_NUMBER: dict[str, Any] = {"type": ["number", "string"]}
+_SHARE_FORM = r"[0-9.]+([eE]-[0-9]+)? *%?"
+_DURATION_FORM = r"[0-9]+ *([hH](ours?)?|[dD](ays?)?|[wW](eeks?)?)"
+_BUDGET_FORM = r"[0-9.,]+([eE]-[0-9]+)? *(%|bps?|BPS?)?( *(/|per) *([dD]ay|[wW]eek))?"
+_SHARE = _TEXT_OR_NUMBER | _forms(_SHARE_FORM) | {"minimum": 0, "maximum": 1}
+_PRIOR = _forms(f"{_SHARE_FORM}(, *{_SHARE_FORM})?") | {
+    "type": ["number", "string", "array"],
+    "items": _SHARE,
+    "maxItems": 2,
+}
+
+BudgetField = Annotated[
+    Budget,
+    PlainValidator(Budget.parse),
+    PlainSerializer(str, return_type=str),
+    WithJsonSchema(_written(_BUDGET_FORM, below=0.5)),
 ]
-Share = Annotated[float, BeforeValidator(_from_percent)]
-SplitSize = Annotated[float | timedelta, PlainValidator(_parse_size), PlainSerializer(_format_size)]
+Duration = Annotated[
+    timedelta,
+    PlainValidator(parse_duration),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"type": "string"} | _forms(_DURATION_FORM)),
+]
+PriorField = Annotated[
+    Prior,
+    PlainValidator(Prior.parse),
+    PlainSerializer(lambda p: [p.low, p.high]),
+    WithJsonSchema(_PRIOR),
+]
+Share = Annotated[float, BeforeValidator(_from_percent), WithJsonSchema(_SHARE)]
+SplitSize = Annotated[
+    float | timedelta,
+    PlainValidator(_parse_size),
+    PlainSerializer(_format_size),
+    WithJsonSchema(_written(_SHARE_FORM, _DURATION_FORM, below=1)),
+]

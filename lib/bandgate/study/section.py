@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
 
 from bandgate.errors import suggest
 
@@ -11,7 +11,14 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+SCALAR_TYPES = ["string", "number", "boolean"]
+"""What an editor may take a name for, such as `007` or `true`. The loader keeps it as typed."""
+
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_as_list),
+    WithJsonSchema({"type": ["array", *SCALAR_TYPES], "items": {"type": SCALAR_TYPES}}),
+]
 """A list of names, where one name may stand without brackets."""
 
 

@@ -1,0 +1,1 @@
+"""Drafting a study from a table: guess the roles, try them as `check` would, and write them."""
