@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from bandgate.checks import Check, failures
 from bandgate.data import quality
-from bandgate.data.cells import is_text
+from bandgate.data.cells import is_text, is_time
 from bandgate.data.encoding import Encoding
 from bandgate.data.hashing import Hashes
 from bandgate.data.marks import marks
@@ -43,7 +44,8 @@ def load_tables(study: Study) -> tuple[Table, ...]:
     scores = _scores(study)
     expected = tuple(study.expect) if isinstance(study.expect, dict) else ()
     named = (*study.exclude, *study.allow)
-    request = Request(study.data, wanted=named, optional=expected, numbers=scores)
+    compact = not isinstance(study.expect, Path)  # a suite may test any column to its last digit
+    request = Request(study.data, wanted=named, optional=expected, numbers=scores, compact=compact)
     readings = [read_roles(request, study)]
     features = feature_columns(study, readings[0])
     readings[0].require_settled(features)
@@ -162,6 +164,7 @@ def _test_request(study: Study, data: pd.DataFrame, features: list[str]) -> Requ
         optional=tuple(data),
         text=text,
         numbers=(*_scores(study), *numbers),
+        times=[name for name in features if is_time(data[name])],
     )
 
 

@@ -77,15 +77,14 @@ class Labelled:
         found, positives = np.count_nonzero(marked & self.labels), np.count_nonzero(self.labels)
         if not found or positives == len(self):
             return None
-        (left, missed), (stray, hit) = np.bincount(
-            2 * marked.view(np.uint8) + self.labels, self.weights, 4
-        ).reshape(2, 2)
+        cells = 2 * marked.view(np.uint8) + self.labels
+        left, missed, stray, hit = np.bincount(cells, self.weights, 4).tolist()
         return Tally(
             hit=hit / (hit + missed),
             stray=stray / (stray + left),
             prevalence=(hit + missed) / (hit + missed + stray + left),
             positives=int(found),
-            chance=bdtrc(found - 1, positives, np.count_nonzero(marked) / len(self)),
+            chance=float(bdtrc(found - 1, positives, np.count_nonzero(marked) / len(self))),
         )
 
 

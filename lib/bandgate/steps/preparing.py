@@ -9,6 +9,7 @@ import numpy as np
 from bandgate.checks import Check, failures
 from bandgate.data.dataset import Dataset, build_dataset, load_tables
 from bandgate.data.features import read_target
+from bandgate.data.memory import release_memory
 from bandgate.data.reading import digest
 from bandgate.data.table import Table
 from bandgate.errors import BandgateError
@@ -64,11 +65,13 @@ def validate(
     def build(out: Path) -> None:
         tables = load_tables(study)
         write_checks(out, [check for table in tables for check in inspect(study, table)])
-        _require_unchanged(study, sources)
+        require_unchanged(study, sources)
 
     expect = sources.suite or study.model_dump(mode="json")["expect"]
     inputs = _table_inputs(study, sources) | {"expect": expect, "inspector": inspector_version}
-    return read_checks(store, store.ensure("validate", inputs, build))
+    ref = store.ensure("validate", inputs, build)
+    release_memory()
+    return read_checks(store, ref)
 
 
 def prepare(study: Study, sources: Sources, store: Store) -> StoredDataset:
@@ -84,14 +87,17 @@ def prepare(study: Study, sources: Sources, store: Store) -> StoredDataset:
         if not failures(checks):
             checks = [*checks, *leak_checks(study, tables, dataset)]
         del tables
+        release_memory()
         write_checks(out, checks)
         if not failures(checks):
             _save(study, dataset, out)
-        _require_unchanged(study, sources)
+        require_unchanged(study, sources)
 
     hidden = study.model_dump(mode="json", include={"negatives", "prior"})
     inputs = _table_inputs(study, sources) | hidden | {"target": sources.target}
-    return StoredDataset(store, store.ensure("prepare", inputs, build))
+    ref = store.ensure("prepare", inputs, build)
+    release_memory()
+    return StoredDataset(store, ref)
 
 
 def check_pools(study: Study, dataset: StoredDataset) -> list[Check]:
@@ -120,8 +126,8 @@ def _save(study: Study, dataset: Dataset, out: Path) -> None:
             np.save(out / TARGET_CLUSTERS, target.clusters)
 
 
-def _require_unchanged(study: Study, sources: Sources) -> None:
-    """Otherwise new, unvalidated rows would be stored under the old file's hash."""
+def require_unchanged(study: Study, sources: Sources) -> None:
+    """Refuse changed files, whose unvalidated rows would be stored under the old hash."""
     if identify(study) != sources:
         raise BandgateError(
             f"A file of the study {study.name!r} changed while it was being read. Run it again "
