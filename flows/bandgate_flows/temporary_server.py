@@ -4,6 +4,7 @@ Its database is a copy of an empty one and is thrown away, so runs that share a 
 It prints its port at once, and a second line when it is about to answer.
 """
 
+import asyncio
 import os
 import shutil
 import socket
@@ -63,9 +64,9 @@ def _provide_database(home: Path, database: Path) -> None:
     """Migrations take seconds, so the cache keeps their result."""
 
     def migrate(out: Path) -> None:
-        from prefect.server.database.alembic_commands import alembic_upgrade
+        from prefect.server.database import provide_database_interface
 
-        alembic_upgrade()
+        asyncio.run(provide_database_interface().create_db())
         with closing(sqlite3.connect(database)) as migrated:
             migrated.execute("VACUUM INTO ?", [str(out / _DATABASE)])
 

@@ -22,7 +22,7 @@ from bandgate.progress import log
 from bandgate.steps.fitting import Fit
 from bandgate.steps.preparing import Sources
 from bandgate.study import Study
-from bandgate_tasks import entries
+from bandgate_tasks import entries, views
 from bandgate_tasks.entries import Entries
 from bandgate_tasks.locations import (
     Unreachable,
@@ -93,6 +93,8 @@ class Tracker:
             for fit in fits:
                 self._log(self._children[fit.job.title], entries.of_test_result(fit, verdict))
             self._log(self.run_id, entries.of_verdict(verdict))
+            for key, view in views.of_verdict(verdict).items():
+                self._client.set_experiment_tag(self._experiment, key, view)
             self._upload(outputs)
             self._end("FINISHED")
 
