@@ -1,12 +1,11 @@
 """Time and memory to read, split and encode a large table.
 
 Run as `python -m benchmarks.tables [--rows N] [--formats parquet csv]`. Each figure comes from a
-fresh process, and stands beside a bare pandas read of the same file.
+fresh process, and stands beside a bare pandas read of the same file. It needs Linux.
 """
 
 import argparse
 import multiprocessing
-import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +24,7 @@ from bandgate.data.dataset import build_dataset, load_tables
 from bandgate.study import Study
 
 COLUMNS = 30
+FORMATS = ("parquet", "csv")
 _TEXT_COLUMNS = 2
 _ROWS_AT_ONCE = 250_000
 
@@ -48,7 +48,8 @@ def _parts(rows: int, rng: np.random.Generator) -> Iterator[pa.Table]:
         yield pa.table({"label": (rng.random(size) < 0.005).astype(np.int8), **text, **named})
 
 
-def _write(path: Path, rows: int) -> None:
+def write_large(path: Path, rows: int) -> None:
+    """Write a table of random rows, as the suffix says."""
     parts = _parts(rows, np.random.default_rng(0))
     head = next(parts)
     kind = pyarrow.csv.CSVWriter if path.suffix == ".csv" else pyarrow.parquet.ParquetWriter
@@ -71,11 +72,13 @@ def _bare_read(path: Path) -> None:
 def _measured(job: Callable[[Path], None], path: Path) -> Cost:
     start = time.process_time()
     job(path)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return Cost(time.process_time() - start, peak)
+    # getrusage's peak would include that of the parent, which wrote the file.
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return Cost(time.process_time() - start, int(peak) * 1024)
 
 
-def _cost(job: Callable[[Path], None], path: Path) -> Cost:
+def cost(job: Callable[[Path], None], path: Path) -> Cost:
+    """What the job takes in a fresh process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measured, job, path).result()
 
@@ -84,8 +87,7 @@ def main() -> None:
     """Print one line of the table for each format."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
-    formats = ["parquet", "csv"]
-    parser.add_argument("--formats", nargs="+", choices=formats, default=formats)
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     arguments = parser.parse_args()
     table_bytes = arguments.rows * COLUMNS * 4
     print(f"{arguments.rows:,} rows by {COLUMNS} columns: {table_bytes / 1e9:.2f} GB in float32.\n")
@@ -94,8 +96,8 @@ def main() -> None:
     for suffix in arguments.formats:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / f"table.{suffix}"
-            _write(path, arguments.rows)
-            ours, bare = _cost(_prepare, path), _cost(_bare_read, path)
+            write_large(path, arguments.rows)
+            ours, bare = cost(_prepare, path), cost(_bare_read, path)
         print(
             f"| {suffix} | {ours.seconds:.0f} | {ours.seconds / bare.seconds:.1f} "
             f"| {ours.peak_bytes / 1e9:.2f} | {ours.peak_bytes / table_bytes:.1f} "

@@ -46,7 +46,7 @@ def score_file(
     *,
     keep: Sequence[str] = (),
     columns: Sequence[str] = (),
-    read: Mapping[str, str] | None = None,
+    read: Mapping[str, object] | None = None,
 ) -> Tally:
     """Write the columns in `keep`, `score` and `alert` for each row, holding few rows at a time.
 

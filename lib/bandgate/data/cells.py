@@ -74,6 +74,11 @@ def as_text(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     return (text.mask(gaps) if gaps.any() else text).set_axis(column.index).rename(column.name)
 
 
+def single_spaced(text: pd.Series) -> pd.Series:
+    """Text with one ordinary space for each run of them, or of no-break spaces."""
+    return text.str.replace("[ \u00a0\u202f]+", " ", regex=True)
+
+
 def per_value(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
     """Convert each distinct value once, and spread the results over the rows. Gaps stay gaps."""
     codes, values = pd.factorize(column)

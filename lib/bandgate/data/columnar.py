@@ -16,7 +16,7 @@ from bandgate.errors import BandgateError
 
 PARQUET_MAGIC = b"PAR1"
 
-_CELLS_AT_ONCE = 4_000_000
+_CELLS_AT_ONCE = 2_000_000
 _BUFFER_BYTES = 2**16
 _ORDINARY_CELL_BYTES = 100
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
@@ -138,16 +138,19 @@ def _bounded(path: Path, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Recor
     """Refuse a file that repeats long texts until a few bytes of it would fill the memory."""
     size = 0
     for batch in batches:
-        for cells in batch.columns:
-            if pa.types.is_dictionary(cells.type) and _has_lengths(cells.type.value_type):
-                spelt_out = pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py()
-                size += max((spelt_out or 0) - _ORDINARY_CELL_BYTES * len(cells), 0)
+        size += sum(max(_text_bytes(c) - _ORDINARY_CELL_BYTES * len(c), 0) for c in batch.columns)
         limits.require_unpacked_size(path, size)
         yield batch
 
 
-def _has_lengths(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+def _text_bytes(cells: pa.Array) -> int:
+    """The size of an array's text, once any dictionary is spelt out."""
+    is_coded = pa.types.is_dictionary(cells.type)
+    values = cells.dictionary if is_coded else cells
+    if values.type not in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return 0
+    lengths = pc.binary_length(values)
+    return int(pc.sum(lengths.take(cells.indices) if is_coded else lengths).as_py() or 0)
 
 
 def _source(request: Request, whole: pa.Schema, rows: int, read: _Pieces, declared: int) -> Source:

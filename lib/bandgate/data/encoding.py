@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bandgate.data.cells import CellError, as_text, is_time, per_value
+from bandgate.data.cells import CellError, as_text, is_text, is_time, per_value, single_spaced
 from bandgate.data.hashing import text_hashes
+from bandgate.data.memory import release_memory
 from bandgate.data.numbers import Notation, loose_keys, to_numbers
 from bandgate.data.source import row_number
 from bandgate.data.times import require_times
@@ -25,6 +26,7 @@ LARGEST = float(np.finfo(np.float32).max)
 
 Selection = NDArray[np.intp] | slice
 _ALL = slice(None)
+_LARGE_BYTES = 2**24
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ class Feature:
     def encode(self, column: pd.Series) -> pd.Series:
         """The column as floats, with NaN for a gap or a value that has no code."""
         if self.kind == "text":
-            return per_value(as_text(column), self._look_up)
+            return per_value(column if is_text(column) else as_text(column), self._look_up)
         if self.kind == "time":
             return (_times(column) - pd.Timestamp(self.origin)) / pd.Timedelta(days=1)
         if not pd.api.types.is_numeric_dtype(column):
@@ -56,10 +58,13 @@ class Feature:
         return column
 
     def _look_up(self, values: pd.Series) -> pd.Series:
-        """A value's own code, or else that of the only value that is the same but for its case or
-        for how a number is written, since exports turn `007` into 7 and `1` into 1.0."""
-        loose = _positions(loose_keys(values), self.loose_codes)
-        return _positions(values, self.codes).fillna(loose).astype("float64")
+        """A value's own code, or else that of the only value that is the same but for its case,
+        its spaces or how a number is written, since exports turn `007` into 7 and `1` into 1.0."""
+        values = as_text(values)
+        codes, keys = _positions(values, self.codes), loose_keys(values)
+        for loose in (keys, single_spaced(keys)):
+            codes = codes.fillna(_positions(loose, self.loose_codes))
+        return codes.astype("float64").mask(values.isna())
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +117,8 @@ class Encoding:
             if feature.name not in frame:
                 hint = suggest(feature.name, map(str, frame))
                 raise BandgateError(f"The model needs the column {feature.name!r}. {hint}")
+            if matrix.nbytes > _LARGE_BYTES and (at == 0 or self.features[at - 1].kind == "text"):
+                release_memory()  # the table and its matrix, side by side, are a run's peak
             column = frame[feature.name]
             try:
                 encoded = feature.encode(column.iloc[rows])

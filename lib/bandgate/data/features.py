@@ -61,7 +61,8 @@ def features_request(
         *(name for name in (*keep, *optional) if name not in encoding.names),
     )
     numbers, times = encoding.number_columns, encoding.time_columns
-    return Request(path, options, columns, wanted, optional, text, numbers, times, gap_rows=True)
+    gap_rows = wanted == encoding.names  # a row with no identifier either is only layout
+    return Request(path, options, columns, wanted, optional, text, numbers, times, gap_rows)
 
 
 def encode(reading: Reading, encoding: Encoding) -> NDArray[np.float32]:

@@ -51,6 +51,7 @@ class Grid:
     notation: Notation
     unit: Literal["line", "row"]
     quick: Callable[[], Iterator[Batch]] | None = None
+    _empty: int = 0
     _skipped: int = 0
 
     def source(self, notes: Sequence[str] = ()) -> Source:
@@ -73,6 +74,8 @@ class Grid:
             yield f"Skipped the {self.unit} of units or dashes under the header."
         if self._skipped:
             yield f"Skipped {self._skipped:,} empty row(s)."
+        if gaps := self._empty - self._skipped:
+            yield f"Read {gaps:,} empty row(s) as rows of gaps, since the file has only features."
 
     @property
     def _has_gap_rows(self) -> bool:
@@ -100,10 +103,12 @@ class Grid:
 
     def _without_layout(self) -> Iterator[Batch]:
         """An empty row is dropped, unless it can be a row of gaps and data follows it."""
-        self._skipped, has_gap_rows, has_data = 0, self._has_gap_rows, False
+        self._empty = self._skipped = 0
+        has_gap_rows, has_data = self._has_gap_rows, False
         for padded in (self.quick or self._parsed)():
             batch = [pc.utf8_trim_whitespace(cells) for cells in padded]
             kept = _filled_rows(batch)
+            self._empty += int(np.count_nonzero(~kept))
             if has_gap_rows and kept.any():
                 yield from self._gap_rows(self._skipped)
                 kept[: np.flatnonzero(kept)[-1]] = has_data = True

@@ -10,7 +10,10 @@ from bandgate.data.source import Request
 from bandgate.errors import BandgateError
 
 _NUMBER = re.compile(r"\s*'?[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?'?\s*")
-_UNIT = re.compile(r"[-=\u2013\u2014]*|\[[^\d\]][^\]]*\]|\([^\d)][^)]*\)")
+_UNIT = re.compile(
+    r"[-=\u2013\u2014]*|\[[^\d\]][^\]]*\]|\([^\d)][^)]*\)|[$€£¥₹%#]|°[CF]?|USD|EUR|GBP"
+    r"|[kcm]?m|[km]?g|m?s|min|h|days|years|count"
+)
 _SEARCHED = 50
 
 
@@ -101,7 +104,7 @@ def _first_full(head: list[Record]) -> int:
 
 
 def _starts_with_units(body: list[Record], request: Request) -> bool:
-    """Whether the first row holds only dashes and units in brackets, unlike those below it."""
+    """Whether the first row holds only dashes and units, unlike those below it."""
     like_units = [all(_UNIT.fullmatch(cell.strip()) for cell in r.cells) for r in body]
     if len(body) < 2 or not like_units[0]:
         return False

@@ -1,6 +1,7 @@
 """JSON Lines: one object on each line. The keys of inner objects become `outer.inner` columns."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -26,6 +27,9 @@ from bandgate.data.streams import line_blocks, open_text
 from bandgate.errors import BandgateError
 
 _MAX_DEPTH = 20
+_KEY = re.compile(rb'"[^"]*" ?:')
+_SAMPLED_BYTES = 2**16
+_MOST_BLOCK_CELLS = 10_000_000
 
 
 def read_json_lines(request: Request, encoding: str, *, quickly: bool) -> Source:
@@ -80,8 +84,11 @@ def _keeping_types() -> Iterator[None]:
 def _typed_blocks(request: Request, encoding: str) -> Iterator[pa.Table]:
     """Arrow's quick reading of flat objects whose keys keep their types."""
     for block in line_blocks(request.path, encoding):
-        if block.count(b"{") + block.count(b"[") > block.count(b"\n") + 1:
+        lines = block.count(b"\n") + 1
+        if block.count(b"{") + block.count(b"[") > lines:
             raise IrregularError  # nested, perhaps deeply enough to overflow Arrow's stack
+        if lines * len(set(_KEY.findall(block, endpos=_SAMPLED_BYTES))) > _MOST_BLOCK_CELLS:
+            raise IrregularError  # ever new keys, for which Arrow would fill the memory with gaps
         table = _parse(block, as_text=[])
         # Arrow drops the zones of the times that it recognises.
         if times := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
@@ -114,7 +121,7 @@ def _text_blocks(request: Request, encoding: str) -> Iterator[pa.Table]:
         names |= cells
         if len(rows) * len(names) >= BATCH_CELLS:
             yield _text_table(rows, names)
-            rows = []
+            rows, names = [], dict(islice(names.items(), 1))  # a table needs a column to have rows
     yield _text_table(rows, names)
 
 

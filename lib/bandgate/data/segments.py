@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bandgate.checks import Check, Status
+from bandgate.data.cells import single_spaced
 from bandgate.data.hashing import plain_identifiers
 from bandgate.errors import listing
 from bandgate.rows import BLANK_SEGMENT, MAX_SEGMENTS, Segmentation
@@ -39,7 +40,7 @@ def _spellings(column: pd.Series) -> tuple[np.ndarray, pd.Series, pd.Series]:
     """Each row's place among the distinct values, those values, and their commonest spellings."""
     codes, values = pd.factorize(column.astype("str"), sort=True, use_na_sentinel=False)
     typed = plain_identifiers(pd.Series(values)).fillna(BLANK_SEGMENT)
-    keys = typed.str.casefold().str.replace(r"[\s\xa0]+", " ", regex=True)
+    keys = single_spaced(typed.str.casefold())
     commonest_first = np.argsort(-np.bincount(codes), kind="stable")
     named = typed.iloc[commonest_first].groupby(keys).transform("first")
     return codes, typed, named.sort_index()

@@ -74,7 +74,7 @@ def read_document(path: Path) -> Document:
     """Parse the YAML file at `path`."""
     text = read_text(path)
     try:
-        _refuse_deep_nesting(text, path)
+        _refuse_large_structure(text, path)
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.YAMLError as error:
         raise BandgateError(_syntax_message(error, text, path)) from None
@@ -112,12 +112,12 @@ def read_text(path: Path) -> str:
     return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
-def _refuse_deep_nesting(text: str, path: Path) -> None:
+def _refuse_large_structure(text: str, path: Path) -> None:
     depth = 0
-    for event in yaml.parse(text, Loader=yaml.SafeLoader):
+    for count, event in enumerate(yaml.parse(text, Loader=yaml.SafeLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
+        if depth > MAX_DEPTH or count > 2 * MAX_VALUES:  # a value and its key are two events
             raise _too_large(path)
 
 
@@ -146,6 +146,8 @@ def _syntax_message(error: yaml.YAMLError, text: str, path: Path) -> str:
     mark = error.problem_mark
     if text[mark.index : mark.index + 1] == "\t":
         return f"{path}, line {mark.line + 1}: YAML allows no tab here. Use spaces."
+    if text.startswith("```", mark.index):
+        return f"{path}, line {mark.line + 1}: this is a Markdown code fence. Delete its lines."
     return (
         f"{path}, line {mark.line + 1}: this is not valid YAML ({error.problem}). Check the "
         "indentation and brackets, and quote values that hold a colon or start with a symbol."

@@ -92,6 +92,12 @@ def test_a_frame_from_elsewhere_encodes_alike(encoding):
     assert encoding.transform(frame.head(0)).shape == (0, 4)
 
 
+def test_a_code_is_recognised_despite_its_spaces():
+    frame = pd.DataFrame({"code": ["in store", "web"] * 5})
+    scored = pd.DataFrame({"code": ["in\u00a0store", "In  Store", "instore", "NULL"]})
+    assert_array_equal(Encoding.fit(frame).transform(scored)[:, 0], [0, 0, NAN, NAN])
+
+
 def test_codes_that_differ_only_in_zeros_stay_apart():
     frame = pd.DataFrame({"code": ["007", "7"] * 5})
     scored = pd.DataFrame({"code": ["007", "7", "07"]})

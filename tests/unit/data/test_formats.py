@@ -102,6 +102,12 @@ def test_a_broken_json_line_is_named(save, line):
         read_table(save(f'{{"x": 1}}\n{line}\n', "t.jsonl"))
 
 
+def test_json_lines_with_ever_new_keys_reach_the_column_limit_without_filling_memory(save):
+    lines = "".join(f'{{"key {at}": 1}}\n' for at in range(100_000))
+    with pytest.raises(BandgateError, match="10,000 columns"):
+        read_table(save(lines, "t.jsonl"))
+
+
 def workbook(path, **sheets):
     book = openpyxl.Workbook()
     for title, rows in sheets.items():

@@ -73,6 +73,7 @@ VARIANTS = {
     "export details": "Exported,2024-01-01,,\nBy,Ann,,\n,,,\n" + CLEAN,
     "group names": "who,what,what,outcome\n" + CLEAN,
     "units": CLEAN.replace("007", "-,[EUR],-,-\n007"),
+    "bare units": CLEAN.replace("007", ",$,,-\n007"),
     "ruled header": CLEAN.replace("007", "--,------,----,--------\n007"),
     "empty rows": CLEAN.replace("012", "\n,,,\n  \n012") + ",,,\n\n",
     "code fence": f"```csv\n{CLEAN}```\n",

@@ -192,6 +192,27 @@ def test_a_file_without_rows_gives_a_table_without_rows(bandgate):
     assert pd.read_parquet("out.parquet").to_dict("list") == {"score": [], "alert": []}
 
 
+@pytest.mark.parametrize(
+    ("keep", "rows", "note"), [([], 3, "as rows of gaps"), (["--keep", "id"], 2, "Skipped 1 empty")]
+)
+def test_an_empty_row_is_scored_only_where_its_place_is_all_that_names_a_row(
+    bandgate, keep, rows, note
+):
+    frame = payments(3)[["a", "b", "amt[7d]", "channel"]].assign(id="x").drop(index=1)
+    frame.iloc[:, : None if keep else -1].reindex(range(3)).to_csv("rows.csv", index=False)
+    result = bandgate("score", MODELS / "trees", "rows.csv", "--out", "out.csv", *keep)
+    assert (len(pd.read_csv("out.csv")), note in result.err) == (rows, True)
+
+
+def test_repeated_marks_of_a_gap_add_up(bandgate):
+    Path("rows.csv").write_text(
+        "a,b,amt[7d],channel\n1,2,none yet,web\n1,2,unknown,web\n1,2,,web\n"
+    )
+    flags = ["--read", "missing=none yet", "--read", "missing=unknown"]
+    bandgate("score", MODELS / "trees", "rows.csv", "--out", "out.csv", *flags)
+    assert pd.read_csv("out.csv")["score"].value_counts().tolist() == [3]
+
+
 def test_a_mistyped_folder_is_named_and_makes_no_store(bandgate):
     result = bandgate("score", "out/modle", MODELS / "new-rows.csv", "--out", "out.csv")
     assert (result.code, "out/modle: there is no such folder" in result.err) == (2, True)
