@@ -1,101 +1,102 @@
-"""The flight example through the real command: time per stage and peak memory.
+"""The flight example through the real command: time per stage, overhead and peak memory.
 
-    python -m benchmarks.example
+    python -m benchmarks.example [--keep DIR]
 
-It runs twice in a new home, so the second run reuses every fit. Run it on an idle machine.
+It runs in a new home, again from scratch in that warm home, again unchanged, and then against a
+Prefect server. Run it on an idle machine.
 """
 
-import os
+import argparse
+import socket
 import subprocess
-import sys
 import tempfile
-import threading
 import time
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
+from bandgate_tasks.environment import NO_TELEMETRY
+from benchmarks.timing import (
+    COMMAND,
+    FITTING_AND_GATING,
+    Timing,
+    plain_environment,
+    print_table,
+    time_run,
+)
 
-COMMAND = str(Path(sys.executable).with_name("bandgate"))
 LIMIT_SECONDS, LIMIT_BYTES = 240, 3e9
-
-FIRST_STAGE = "Imports, reading the study"
-STAGE_FROM_LINE = {
-    "Starting Prefect": "Starting Prefect and MLflow",
-    "Validating": "Validation",
-    "Splitting": "Splitting, encoding, pool checks",
-    "Checking the threshold": "Warm-up and stability",
-    "Searching": "Search trials",
-    "Validation chose": "Fresh-seed fits",
-    "Scoring the test": "Test scores, PU-AUC, gate",
-    "Writing the report": "Report, MLflow artifacts, exit",
-}
+OVERHEAD_LIMIT = {"No server": 45, "With a Prefect server": 25}
+DOWN_LIMIT = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Timing:
-    """Wall seconds by stage, and the most memory that all of a run's processes held together."""
-
-    stages: dict[str, float]
-    peak_bytes: int
-    verdict: str
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
-def time_run(folder: Path) -> Timing:
-    """Run the study in `folder`. A stage lasts from its line of progress to the next stage's."""
-    servers = ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "BANDGATE_HOME")
-    environment = {key: value for key, value in os.environ.items() if key not in servers}
-    stages: dict[str, float] = defaultdict(float)
-    stage, since, verdict, memory = FIRST_STAGE, time.perf_counter(), "", [0]
-    with subprocess.Popen(
-        [COMMAND, "run", "study.yaml"],
-        cwd=folder,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    ) as run:
-        threading.Thread(target=_watch_memory, args=(run, memory), daemon=True).start()
-        for line in run.stdout or ():
-            if line.startswith("Verdict: "):
-                verdict = line.split()[-1]
-            for start, following in STAGE_FROM_LINE.items():
-                if line.startswith(start):
-                    now = time.perf_counter()
-                    stages[stage] += now - since
-                    stage, since = following, now
-    stages[stage] += time.perf_counter() - since
-    if not verdict:
-        raise SystemExit(f"The run ended with code {run.returncode} and no verdict.")
-    return Timing(stages, max(memory), verdict)
+@contextmanager
+def _prefect_server() -> Iterator[dict[str, str]]:
+    port = _free_port()
+    command = [Path(COMMAND).with_name("prefect"), "server", "start", "--port", str(port)]
+    with tempfile.TemporaryDirectory() as home:
+        settings = plain_environment() | NO_TELEMETRY | {"PREFECT_HOME": home}
+        with subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL) as server:
+            try:
+                while server.poll() is None and not _listens(port):
+                    time.sleep(0.5)
+                yield {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+            finally:
+                server.terminate()
 
 
-def _watch_memory(run: subprocess.Popen[str], samples: list[int]) -> None:
-    while run.poll() is None:
-        try:
-            parent = psutil.Process(run.pid)
-            family = [parent, *parent.children(recursive=True)]
-            samples.append(sum(process.memory_info().rss for process in family))
-        except psutil.NoSuchProcess:
-            continue
-        time.sleep(0.2)
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def overhead(fresh: Timing, rerun: Timing) -> float:
+    """The other stages of a full run, plus all that a rerun spends where a full run fits and gates.
+
+    The second part holds the bookkeeping for each fit. It holds the gate too, so this errs high.
+    """
+    return sum(
+        (rerun if stage in FITTING_AND_GATING else fresh).stages[stage] for stage in fresh.stages
+    )
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help="a folder for the first run's files")
+    keep = parser.parse_args().keep
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
         subprocess.run([COMMAND, "init", folder], check=True, capture_output=True)
-        runs = [time_run(Path(folder)) for _ in range(2)]
-    first = runs[0]
-    rows = {stage: [f"{run.stages[stage]:.1f} s" for run in runs] for stage in first.stages}
-    rows["**In all**"] = [f"{sum(run.stages.values()):.0f} s" for run in runs]
-    rows["Share of 4 minutes"] = [f"{sum(run.stages.values()) / LIMIT_SECONDS:.2f}" for run in runs]
-    rows["Peak memory"] = [f"{run.peak_bytes / 1e9:.2f} GB" for run in runs]
-    rows["Share of 3 GB"] = [f"{run.peak_bytes / LIMIT_BYTES:.2f}" for run in runs]
-    rows["Verdict"] = [run.verdict for run in runs]
-    print("| Stage | First run | Unchanged rerun |\n|---|--:|--:|")
-    for name, cells in rows.items():
-        print(f"| {name} | {' | '.join(cells)} |")
+        runs = {
+            "New home": time_run(folder, ["--out", str(keep.resolve())] if keep else []),
+            "Warm home, `--fresh`": time_run(folder, ["--fresh"]),
+            "Unchanged rerun": time_run(folder),
+        }
+        with _prefect_server() as server:
+            runs["Server, `--fresh`"] = time_run(folder, ["--fresh"], server)
+            runs["Server, rerun"] = time_run(folder, [], server)
+        down = time_run(folder, [], {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{_free_port()}"})
+
+    first, *warm = each = list(runs.values())
+    rows = {stage: [f"{run.stages[stage]:.1f} s" for run in each] for stage in first.stages}
+    rows["**In all**"] = [f"{run.seconds:.0f} s" for run in each]
+    rows["Share of 4 minutes"] = [f"{run.seconds / LIMIT_SECONDS:.2f}" for run in each]
+    rows["Peak memory"] = [f"{run.peak_bytes / 1e9:.2f} GB" for run in each]
+    rows["Share of 3 GB"] = [f"{run.peak_bytes / LIMIT_BYTES:.2f}" for run in each]
+    rows["Models trained"] = [str(run.trained) for run in each]
+    rows["Verdict"] = [run.ending for run in each]
+    print_table(list(runs), rows)
+    print()
+    for (how, limit), pair in zip(OVERHEAD_LIMIT.items(), (warm[:2], warm[2:]), strict=True):
+        seconds = overhead(*pair)
+        print(f"{how}: {seconds:.1f} s of overhead, {seconds / limit:.2f} of {limit} s.")
+    share = down.seconds / DOWN_LIMIT
+    print(f"MLflow down: {down.ending} after {down.seconds:.1f} s, {share:.2f} of {DOWN_LIMIT} s.")
 
 
 if __name__ == "__main__":

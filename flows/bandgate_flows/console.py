@@ -1,6 +1,7 @@
 """What a command prints, and the code that it exits with."""
 
 import contextlib
+import io
 import logging
 import os
 import signal
@@ -34,6 +35,8 @@ class Exit(IntEnum):
 
 def guarded(command: Callable[[], int | None]) -> int:
     """Run a command with progress on stderr. Any error becomes a message and an exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _progress_on_stderr(), _ending_like_ctrl_c():
             return command() or Exit.OK

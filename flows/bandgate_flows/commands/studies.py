@@ -11,7 +11,7 @@ from bandgate_flows.console import Exit, announce, complain, stdout_kept_clear
 
 
 def check(study: Path, /) -> int:
-    """Check a study's data, pool sizes and power, without training.
+    """Check a study's data, leaks, pool sizes and power, without training.
 
     Args:
         study: The study's YAML file.
