@@ -2,7 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +36,7 @@ _CONNECTING, _POLLING, _WITHOUT_WORKERS = 10, 5, 300  # seconds
 
 
 @task(task_run_name="{work.title}", cache_policy=NO_CACHE, persist_result=False)
-def train_or_score(work: Work, do: Callable[[Work], Any]) -> Any:
+def train_or_score(work: Work, do: Callable[[Work], bytes]) -> bytes:
     """Fit one model, or score the test rows with one."""
     return do(work)
 
@@ -42,7 +49,7 @@ def running(parallelism: Parallelism, lease: Lease) -> AbstractContextManager[Ru
 
 
 def _in_turn(pieces: Sequence[Work]) -> Iterator[Any]:
-    return (train_or_score(work, Work.do) for work in pieces)
+    return (Work.result(train_or_score(work, Work.do)) for work in pieces)
 
 
 @contextmanager
@@ -53,7 +60,7 @@ def _in_workers(count: int) -> Iterator[Runner]:
 
         def run(pieces: Sequence[Work]) -> Iterator[Any]:
             futures = [threads.submit(train_or_score, {"work": w, "do": pool.do}) for w in pieces]
-            return (future.result() for future in futures)
+            return (Work.result(future.result()) for future in futures)
 
         yield run
 
@@ -79,8 +86,11 @@ def _on_dask(address: str, lease: Lease) -> Iterator[Runner]:
             futures = [cluster.submit(train_or_score, {"work": w, "do": do}) for w in pieces]
             return (_result_while_staffed(future, client) for future in futures)
 
-        yield run
-        client.run(workers.release, on_error="ignore")
+        try:
+            yield run
+        finally:
+            with suppress(Exception):  # the cluster may be what failed
+                client.run(workers.release, on_error="ignore")
 
 
 def _result_while_staffed(future: "PrefectDaskFuture[Any]", client: "Client") -> Any:
@@ -89,7 +99,7 @@ def _result_while_staffed(future: "PrefectDaskFuture[Any]", client: "Client") ->
     while True:
         future.wait(_POLLING)
         if future.wrapped_future.done():
-            return future.result()
+            return Work.result(future.result())
         if client.nthreads():
             staffed = time.monotonic()
         elif time.monotonic() - staffed > _WITHOUT_WORKERS:

@@ -11,6 +11,7 @@ import sys
 import threading
 import traceback
 import warnings
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -29,18 +30,26 @@ _ATTEMPTS = 3
 
 
 class Work:
-    """A call that any process can make. Not a dataclass, as Prefect would search its fields."""
+    """A call that any process can make.
+
+    It and its result travel as bytes, which Prefect need not search and Dask need not import.
+    """
 
     def __init__(self, title: str, function: Callable[[Any], Any], argument: object) -> None:
         self.title = title
-        self._function, self._argument = function, argument
+        self._call = pickle.dumps((function, argument))
         self._module_path = list(sys.path)
 
-    def do(self) -> Any:
+    def do(self) -> bytes:
         """On one thread, since the number of threads changes how sums are rounded."""
         sys.path += [place for place in self._module_path if place not in sys.path]
+        function, argument = pickle.loads(self._call)
         with threadpool_limits(1):
-            return self._function(self._argument)
+            return pickle.dumps(function(argument))
+
+    @staticmethod
+    def result(done: bytes) -> Any:
+        return pickle.loads(done)
 
 
 class Pool:
@@ -51,8 +60,9 @@ class Pool:
         self._idle: list[Child] = []
         self._all: list[Child] = []
         self._closed = False
+        self._stop_all = weakref.finalize(self, _stop, self._all)
 
-    def do(self, work: Work) -> Any:
+    def do(self, work: Work) -> bytes:
         """The result, or the error. If the worker dies, another takes over."""
         for _ in range(_ATTEMPTS):
             worker = self._take()
@@ -76,8 +86,7 @@ class Pool:
         """Stop every worker, busy or not."""
         with self._lock:
             self._closed = True
-        for worker in self._all:
-            children.stop(worker)
+        self._stop_all()
 
     def _take(self) -> Child:
         with self._lock:
@@ -89,7 +98,7 @@ class Pool:
             return self._all[-1]
 
 
-def do_for(lease: Lease, work: Work) -> Any:
+def do_for(lease: Lease, work: Work) -> bytes:
     """On a long-lived Dask worker: use processes that imported the user's code for this run."""
     if lease.study() is None:
         raise BandgateError(
@@ -109,7 +118,12 @@ def _pool_of(run: str) -> Pool:
     return Pool()
 
 
-def _ask(worker: Child, work: Work) -> tuple[Any, Exception | None]:
+def _stop(workers: list[Child]) -> None:
+    for worker in workers:
+        children.stop(worker)
+
+
+def _ask(worker: Child, work: Work) -> tuple[bytes, Exception | None]:
     assert worker.stdin and worker.stdout
     pickle.dump(work, worker.stdin)
     worker.stdin.flush()
@@ -122,11 +136,12 @@ def _serve() -> None:
         warnings.simplefilter("ignore")
     waiting: queue.SimpleQueue[Work] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
+    reply: tuple[bytes, Exception | None]
     while work := waiting.get():
         try:
             reply = work.do(), None
         except Exception as error:
-            reply = None, _portable(error)
+            reply = b"", _portable(error)
         sys.stdout.flush()
         pickle.dump(reply, replies)
         replies.flush()

@@ -9,25 +9,14 @@ import urllib.request
 import zipfile
 from pathlib import Path
 
-import psutil
 import pytest
 
 from bandgate.study.files import load_study
+from tests.end_to_end.processes import COMMAND, OUR_WORDS, processes_in, without_prefect
 from tests.tables import payments, write_study
 
 ROOT = Path(__file__).parents[2]
-COMMAND = str(Path(sys.executable).with_name("bandgate"))
-OUR_WORDS = ("Starting", "Validat", "Split", "Checking", "Searching", "[", "Scoring", "Writing")
 HEAVY = {"torch", "lightgbm", "prefect", "mlflow", "great_expectations", "matplotlib", "sklearn"}
-
-
-def without_prefect():
-    return {key: value for key, value in os.environ.items() if "PREFECT" not in key}
-
-
-def processes_in(folder):
-    others = (p for p in psutil.process_iter(["cwd"]) if p.pid != os.getpid())
-    return [process.cmdline() for process in others if process.info["cwd"] == str(folder)]
 
 
 def test_a_run_needs_no_server_says_only_its_own_words_and_leaves_a_ui_to_open(workdir):
@@ -62,20 +51,6 @@ def test_a_run_needs_no_server_says_only_its_own_words_and_leaves_a_ui_to_open(w
         finally:
             ui.send_signal(signal.SIGTERM)
     assert url == f"http://127.0.0.1:{port}"
-    assert processes_in(workdir) == []
-
-
-def test_ctrl_c_ends_the_run_and_its_server_and_is_recorded(workdir, mlflow):
-    command = [COMMAND, "run", write_study(payments(), seeds=50), "--out", "out"]
-    pipes = {"stderr": subprocess.PIPE, "text": True, "env": without_prefect()}
-    with subprocess.Popen(command, start_new_session=True, **pipes) as run:
-        next(line for line in run.stderr if line.startswith("[1/"))
-        os.killpg(run.pid, signal.SIGINT)
-        said = [line for line in run.stderr if not line.startswith(OUR_WORDS)]
-
-    assert (run.returncode, [line.split(".")[0] for line in said]) == (130, ["Interrupted"])
-    assert '"verdict": "INCONCLUSIVE"' in Path("out/verdict.json").read_text()
-    assert [each.info.status for each in mlflow.where("tags.stage = 'study'")] == ["KILLED"]
     assert processes_in(workdir) == []
 
 
