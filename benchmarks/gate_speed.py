@@ -18,7 +18,7 @@ import pandas as pd
 
 from bandgate.budget import Budget
 from bandgate.judge.compare import judge_scores
-from bandgate.judge.pool import stability_check
+from bandgate.judge.pool import pool_checks, stability_check
 from bandgate.judge.resampling import RESAMPLES
 from bandgate.metrics import coverage
 from bandgate.study import Gate
@@ -54,7 +54,8 @@ def large_table(size: int) -> Iterator[tuple[str, float]]:
     }
     for name, (rows, baseline, budget) in situations.items():
         start = time.process_time()
-        judge_scores(rows, baseline, new, budget=budget, gate=Gate())
+        checks = pool_checks({"test": rows}, budget)
+        judge_scores(rows, baseline, new, budget=budget, gate=Gate(), checks=checks)
         yield name, time.process_time() - start
 
     def one_plain_resample() -> None:

@@ -70,13 +70,14 @@ def _judge(request: CompareRequest, home: Path) -> Verdict:
     if table.unlabelled:
         return shadow(rows, baseline, challenger, **common)
 
-    if not failures(pool_checks({"test": rows}, budget, gate.metric)):
+    pool = pool_checks({"test": rows}, budget, gate.metric)
+    if not failures(pool):
         arms = Scores.of_pair(rows, baseline, challenger).arms
         asked = question(rows, arms, budget, gate, asdict(given), request.seed)
         known_by = marks(table, request, ignore=columns, scores=request.baseline[:1])
         look = record_look(home, asked, known_by, planned=gate.looks, alpha=alpha_per_look(gate))
         common |= {"look": look.number, "spent": look.spent}
-    checks = [*table.checks, *check_copies(table, request)]
+    checks = [*table.checks, *check_copies(table, request), *pool]
     return judge_scores(rows, baseline, challenger, checks=checks, seed=request.seed, **common)
 
 

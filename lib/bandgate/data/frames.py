@@ -5,12 +5,13 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from bandgate.data.cells import CellError, is_text
-from bandgate.data.columns import from_arrow, inferred
+from bandgate.data.cells import CellError, as_text, is_text, is_time
+from bandgate.data.columns import from_arrow, without_markers
 from bandgate.data.encoding import Encoding, Feature
 from bandgate.data.names import final_names
-from bandgate.data.numbers import Notation
+from bandgate.data.numbers import Notation, to_numbers
 from bandgate.data.source import row_number
+from bandgate.data.times import require_times
 from bandgate.errors import BandgateError
 from bandgate.study import ReadOptions
 
@@ -38,11 +39,13 @@ def _column(given: pd.Series, feature: Feature, options: ReadOptions) -> pd.Seri
         raise BandgateError(
             f"{_WHERE}: column {feature.name!r} holds {array.type}. Give one value in each row."
         )
-    if feature.kind == "text" or not is_text(column):
-        return column
     try:
-        notation = Notation.of(options.decimal) if feature.kind == "number" else None
-        return inferred(column, notation, options)
+        if feature.kind == "time":
+            return require_times(column if is_time(column) else as_text(column), options)
+        if feature.kind == "number" and (is_text(column) or is_time(column)):
+            numbers = to_numbers(as_text(column), Notation.of(options.decimal))
+            return without_markers(numbers, options)
+        return column
     except CellError as error:
-        place = error.explain(column.rename(feature.name), row_number)
+        place = error.explain(as_text(column).rename(feature.name), row_number)
         raise BandgateError(f"{_WHERE}, {place}") from None

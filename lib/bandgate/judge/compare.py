@@ -87,7 +87,9 @@ def compare(
     )
     judge: Callable[..., Verdict] = shadow
     if labels is not None:
-        judge = partial(judge_scores, look=_whole("look", look, 1), seed=_whole("seed", seed, 0))
+        look, seed = _whole("look", look, 1), _whole("seed", seed, 0)
+        checks = pool_checks({"test": rows}, parsed, gate.metric)
+        judge = partial(judge_scores, checks=checks, look=look, seed=seed)
     return judge(
         rows, old, new, budget=parsed, gate=gate, shipped=given.shipped, thresholds=given.thresholds
     )
@@ -102,14 +104,13 @@ def judge_scores(
     gate: Gate,
     shipped: Shipped | None = None,
     thresholds: Thresholds | None = None,
-    checks: Sequence[Check] = (),
+    checks: Sequence[Check],
     look: int = 1,
     spent: float | None = None,
     seed: int = 0,
 ) -> Verdict:
-    """Check that the rows are enough, then judge. A failure among `checks` rejects the data."""
+    """Judge, unless a failure among `checks`, which must hold the pool checks, rejects the data."""
     test = Scores.of_pair(rows, baseline, challenger)
-    checks = [*checks, *pool_checks({"test": rows}, budget, gate.metric)]
     if failures(checks):
         counts = {"rows": {"test": len(rows)}, "positives": {"test": rows.positives}}
         return rejected(checks, budget=budget, gate=gate).model_copy(update=counts)

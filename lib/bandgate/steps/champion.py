@@ -5,22 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from bandgate.budget import Period
 from bandgate.checks import Check, Status, failures
-from bandgate.data.names import name_key
-from bandgate.data.seen import Digests, Key, Seen, in_parts, row_digests
-from bandgate.data.table import Table
-from bandgate.data.times import to_times
+from bandgate.data.seen import Digests, Seen
 from bandgate.errors import BandgateError, listing
 from bandgate.judge.cases import period_starts
 from bandgate.judge.pool import pool_checks
 from bandgate.judge.yardsticks import budget_in_force
 from bandgate.learn.record import FitFailed
 from bandgate.progress import log
+from bandgate.rows import Rows
 from bandgate.serving import Model, checked_scores
+from bandgate.steps.champion_rows import ChampionRows
 from bandgate.steps.dataset import (
     CHAMPION_SCORES,
     UNSEEN,
@@ -31,7 +29,6 @@ from bandgate.steps.dataset import (
 )
 from bandgate.steps.packing import Pack, plugins_digest
 from bandgate.steps.preparing import Sources
-from bandgate.steps.tables import reload
 from bandgate.steps.versions import versions
 from bandgate.study import Study
 
@@ -75,7 +72,12 @@ def enter(
     model = _load(champion)
 
     def build(out: Path) -> None:
-        write_checks(out, _score(study, sources, champion, model, out))
+        seen, test = champion.pack.seen(), dataset.split("test").rows
+        try:
+            rows = ChampionRows.read(study, sources, model, seen.key)
+            write_checks(out, _score(champion, seen, rows, test, out))
+        except BandgateError as error:  # no Check, since it may quote a cell
+            raise BandgateError(f"{champion.title} cannot read today's rows. {error}") from None
 
     inputs = {
         "champion": [champion.version, champion.pack.digest(), plugins_digest(model.card.arm)],
@@ -107,63 +109,33 @@ def _load(champion: Champion) -> Model:
 
 
 def _score(
-    study: Study, sources: Sources, champion: Champion, model: Model, out: Path
+    champion: Champion, seen: Seen, rows: ChampionRows, test: Rows, out: Path
 ) -> list[Check]:
     """Store the scores of the unseen test rows, and which rows those are."""
-    (tables, parts), seen = reload(study, sources), champion.pack.seen()
-    frames = [_needed(table, model, seen.key) for table in tables]
-    wanted = [*model.encoding.names, *([seen.key.column] if seen.key else [])]
-    if missing := [name for name in wanted if any(name not in frame for frame in frames)]:
+    if absent := rows.absent():
         message = (
-            f"{champion.title} needs the column(s) {listing(missing)}, which the data no longer "
+            f"{champion.title} needs the column(s) {listing(absent)}, which the data no longer "
             f"has. Export them again, under `exclude` if new models may not use them, "
             f"{_START_AFRESH}."
         )
-        return [Check(_CHECK, Status.FAIL, message, observed=len(missing), required=0)]
-
-    test, others = parts["test"], np.concatenate([parts["train"], parts["validation"]])
-    try:
-        tested = _digests(study, frames[-1], test, model, seen)
-        rest = _digests(study, frames[0], others, model, seen)
-    except BandgateError as error:
-        raise BandgateError(f"{champion.title} cannot read today's rows. {error}") from None
-    known = seen.among(tested, rest)
-    if period := _period(study):  # a period's budget is for all of its rows
-        periods = period_starts(tables[-1].frame[study.time].to_numpy()[test], period)
-        known = np.isin(periods, periods[known])
-    checks = [_check_unseen(champion, known), *_check_recognised(champion, seen, tested, rest)]
+        return [Check(_CHECK, Status.FAIL, message, observed=len(absent), required=0)]
+    tested, others = rows.digests()
+    known = seen.among(tested, others)
+    if (period := _period(rows.study)) and test.times is not None:
+        periods = period_starts(test.times, period)
+        known = np.isin(periods, periods[known])  # a period's budget is for all of its rows
+    checks = [_check_unseen(champion, known), *_check_recognised(champion, seen, tested, others)]
     if failures(checks):
         return checks
-    if known.any():
-        np.save(out / UNSEEN, np.flatnonzero(~known))
     try:
-        features = model.encoding.transform(frames[-1], test[~known])
-        np.save(out / CHAMPION_SCORES, checked_scores(model.scorer, features))
+        scores = checked_scores(rows.model.scorer, rows.test_features(~known))
     except FitFailed as error:
         message = f"{champion.title} cannot be judged. {error} Roll it back, {_START_AFRESH}."
         return [Check(_CHECK, Status.FAIL, message)]
+    np.save(out / CHAMPION_SCORES, scores)
+    if known.any():
+        np.save(out / UNSEEN, np.flatnonzero(~known))
     return checks
-
-
-def _needed(table: Table, model: Model, key: Key | None) -> pd.DataFrame:
-    """The champion's columns under its own names. Today's key stands in for one that is gone."""
-    frame, today = table.frame, Key.of(table.layout)
-    spelling = {name_key(name): name for name in frame}
-    wanted = [*model.encoding.names, *([key.column] if key else [])]
-    found = {name: name if name in frame else spelling.get(name_key(name)) for name in wanted}
-    if key and today and key.role == today.role:
-        found[key.column] = found[key.column] or today.column
-    return pd.DataFrame({ours: frame[name] for ours, name in found.items() if name}, copy=False)
-
-
-def _digests(
-    study: Study, frame: pd.DataFrame, rows: NDArray[np.intp], model: Model, seen: Seen
-) -> Digests:
-    keys = frame[seen.key.column].take(rows) if seen.key else None
-    if seen.key and seen.key.role == "time":
-        keys = to_times(keys, study.read)
-    encoded = (model.encoding.transform(frame, rows[some]) for some in in_parts(len(rows)))
-    return row_digests(encoded, seen.key, keys)
 
 
 def _period(study: Study) -> Period | None:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from bandgate.data.dataset import load_tables, split_positions
 from bandgate.data.splitting import Positions
 from bandgate.data.table import Table
-from bandgate.steps.preparing import Sources
-from bandgate.steps.preparing import require_unchanged as require_unchanged
+from bandgate.steps.preparing import Sources, require_unchanged
 from bandgate.study import Study
 
 

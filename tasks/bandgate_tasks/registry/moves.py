@@ -71,17 +71,15 @@ def _candidate(client: MlflowClient, study: str, entry: Entry) -> int:
         raise BandgateError(
             f"{study!r} has no adopted model to promote{latest}. Run it to an ADOPT.{first}"
         )
-    if version == entry.champion:
-        if _is_recorded(entry):
-            raise BandgateError(f"Version {version} is the champion of {study!r} already.")
-        return version
+    if version == entry.champion and _is_recorded(entry):
+        raise BandgateError(f"Version {version} is the champion of {study!r} already.")
     tags = client.get_model_version(entry.name, str(version)).tags
     if tags.get("gated") != "true":
         raise BandgateError(
             f"Version {version} of {study!r} bears the alias {CANDIDATE}, but the gate did not "
             "adopt it. Run the study to an ADOPT."
         )
-    if tags.get(REIGN) != entry.reign:
+    if tags.get(REIGN) != entry.reign and version != entry.champion:  # else it was cut short
         now = f"version {entry.champion}" if entry.champion else "none"
         raise BandgateError(
             f"The verdict that adopted version {version} of {study!r} is stale: the champion has "
@@ -91,17 +89,21 @@ def _candidate(client: MlflowClient, study: str, entry: Entry) -> int:
 
 
 def _promote_initial(client: MlflowClient, study: str, reason: str) -> Move:
-    _require_no_champion(study, Entry.read(client, study))
+    _require_no_champion(client, study, Entry.read(client, study))
     model = _initial_model(client, study)
     create(client, study)
     with locked(client, study) as entry:
-        _require_no_champion(study, entry)
+        _require_no_champion(client, study, entry)
         version = models.register(client, entry.name, model, {"gated": "false"})
         return _move(client, entry, "initial", version, reason)
 
 
-def _require_no_champion(study: str, entry: Entry) -> None:
-    if entry.champion is not None:
+def _require_no_champion(client: MlflowClient, study: str, entry: Entry) -> None:
+    """Or else only the one that this command left when it was cut short."""
+    if entry.champion is None:
+        return
+    tags = client.get_model_version(entry.name, str(entry.champion)).tags
+    if entry.history() or tags.get("gated") != "false":
         raise BandgateError(
             f"--initial is for a study's first champion, and {study!r} has one: version "
             f"{entry.champion}. A later model must beat it. Run the study to an ADOPT."

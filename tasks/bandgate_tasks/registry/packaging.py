@@ -3,6 +3,7 @@
 import shutil
 import sys
 import zipfile
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -33,17 +34,23 @@ def save_pyfunc(pack: Pack, scratch: Path) -> Path:
         python_model=str(_SCRIPT),
         artifacts={"pack": str(pack.folder), "library": str(library)},
         code_paths=_copy_plugins(read_card(pack.model_folder).arm, scratch / "plugins"),
-        pip_requirements=[
-            f"{name}=={metadata.version(name).partition('+')[0]}" for name in _REQUIREMENTS
-        ],
+        pip_requirements=list(_requirements()),
     )
     return folder
+
+
+@cache
+def _requirements() -> tuple[str, ...]:
+    """Without a local label such as `+cpu`, which no index serves."""
+    return tuple(f"{name}=={metadata.version(name).partition('+')[0]}" for name in _REQUIREMENTS)
 
 
 def _zip_library(path: Path) -> None:
     """One file, since MLflow uploads each file in a request of its own."""
     root = Path(bandgate.__file__).parent
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+    with zipfile.ZipFile(
+        path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+    ) as archive:
         for file in sorted(root.rglob("*.py")):
             archive.write(file, file.relative_to(root.parent))
 

@@ -1,0 +1,111 @@
+"""Runs a study's steps in the flow's order with a real MLflow store, but without Prefect."""
+
+import functools
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from bandgate.checks import failures
+from bandgate.home import home
+from bandgate.judge.gate import rejected
+from bandgate.judge.results import Verdict
+from bandgate.steps import champion, describing, fitting, judging, preparing, searching, weighing
+from bandgate.steps.opening import open_study
+from bandgate.steps.packing import pack
+from bandgate.steps.tables import reload
+from bandgate.store import Store
+from bandgate.study import Study
+from bandgate_tasks import registry
+from bandgate_tasks.mlflow_client import open_client
+from tests.tables import write_study
+
+GUESS = {"learner": "tests.blurred:Blurred", "with": {"blur": 1000}}
+_SCRATCH = tempfile.TemporaryDirectory(prefix="bandgate-tests-")
+
+
+def blurred(blur):
+    """Arms in which `rule` beats `ce`, and any `rule` with clearly more blur."""
+    return {"ce": GUESS, "rule": {"learner": "tests.blurred:Blurred", "with": {"blur": blur}}}
+
+
+@functools.cache
+def _empty_store():
+    open_client(Path(_SCRATCH.name))
+    return Path(_SCRATCH.name, "mlflow.db")
+
+
+def new_store():
+    """Give the home an empty MLflow store, without waiting for its migrations again."""
+    shutil.copy(_empty_store(), home())
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A run that has its verdict, and has not told the registry yet."""
+
+    began: registry.Standing
+    study: Study
+    sources: preparing.Sources
+    verdict: Verdict
+    fits: list
+
+    def record(self):
+        client = open_client(home())
+        known = client.get_experiment_by_name(self.study.name)
+        artifacts = (home() / "mlartifacts").as_uri()
+        place = (
+            known.experiment_id if known else client.create_experiment(self.study.name, artifacts)
+        )
+        run = client.create_run(place, tags={"verdict": self.verdict.verdict.value})
+        verdict = self.verdict.model_copy(update={"mlflow_run_id": run.info.run_id})
+        return registry.record(home(), self.began, self.study, self.sources, verdict, self.fits)
+
+    def as_champion(self):
+        """Its shipped model, as the registry would hand it back."""
+        shipped = describing.shipped_fit(self.verdict, self.fits)
+        return champion.Champion(1, pack(*shipped, "ADOPT", self.sources))
+
+    def check(self, name):
+        return next((check for check in self.verdict.checks if check.name == name), None)
+
+
+def judge(frame=None, against=None, **keys):
+    """Write a study as `write_study` does but with one seed, and take it to its verdict.
+
+    `against` is a champion that stands in for the registry's.
+    """
+    study = open_study(write_study(frame, **{"seeds": 1} | keys))
+    began = registry.Standing(against, "") if against else registry.standing(home(), study.name)
+    study = champion.against(study, began.champion)
+    sources = preparing.identify(study)
+    dataset = weighing.weigh(study, preparing.prepare(study, sources, Store(home())))
+    dataset, checks = champion.enter(study, sources, dataset, began.champion)
+    if failures(checks):
+        verdict = rejected(checks, budget=study.budget, gate=study.gate)
+        return Judged(began, study, sources, verdict, [])
+
+    def fit_all(jobs):
+        return [fitting.fit(job) for job in jobs]
+
+    choice = searching.choose(study, searching.search(study, dataset, fit_all), dataset)
+    fits = searching.measure(study, choice, fit_all)
+    verdict = judging.gate(study, choice.challenger, fits, checks)
+    verdict = describing.with_splits(describing.with_fits(verdict, study, fits), dataset)
+    return Judged(began, study, sources, verdict, fits)
+
+
+def crown(frame=None, **keys):
+    """Run a study to an ADOPT, and promote its model."""
+    judged = judge(frame, **keys)
+    assert judged.record().verdict == "ADOPT", judged.verdict.reasons
+    registry.promote(home(), judged.study.name, "", initial=False)
+    return judged
+
+
+def rows_of(judged, *splits):
+    """The raw rows of some splits, read while the study's files are still as they were."""
+    tables, parts = reload(judged.study, judged.sources)
+    return pd.concat(tables[-1 if s == "test" else 0].frame.take(parts[s]) for s in splits)

@@ -1,0 +1,74 @@
+"""What an earlier release put in the registry still works. The fixture is never written again."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import pyfunc
+
+from bandgate import BandgateError
+from bandgate.data.seen import Key, Seen, row_digests
+from bandgate.home import home
+from bandgate_tasks import registry
+from bandgate_tasks.mlflow_client import open_client
+from bandgate_tasks.registry.entry import Entry
+from tests.studies import blurred, judge, new_store
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+STORED = FIXTURES / "registry-1"
+
+
+@pytest.fixture
+def client(workdir):
+    new_store()
+    stored, client = json.loads((STORED / "entry.json").read_text()), open_client(home())
+    client.create_registered_model("payments", stored["tags"])
+    client.create_model_version("payments", str(STORED / "model"), tags=stored["version_tags"])
+    for alias, version in stored["aliases"].items():
+        client.set_registered_model_alias("payments", alias, version)
+    return client
+
+
+def test_a_stored_champion_keeps_its_history_and_knows_the_rows_that_it_saw(client):
+    shutil.copy(FIXTURES / "format-1" / "payments.parquet", ".")
+    judged = judge(arms=blurred(0), budget="10%", exclude=["live"], split={"test": 0.4})
+
+    (move,) = Entry.read(client, "payments").history()
+    assert (move.action, move.who, move.why) == ("initial", "ada", "first model")
+    assert (judged.check("champion").observed, judged.verdict.rows["test"]) == (307, 307)
+
+
+def test_a_stored_model_loads_through_pyfunc_with_the_scores_that_it_gave(workdir, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    rows = pd.read_csv(FIXTURES / "format-1" / "new-rows.csv")
+
+    found = pyfunc.load_model(str(STORED / "model")).predict(rows)
+    pd.testing.assert_frame_equal(found, pd.read_csv(STORED / "scores.csv"), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("role", "keys"),
+    [
+        ("time", pd.to_datetime(["2024-01-31 09:30", "2024-02-01 00:00"])),
+        ("owner", ["card-1", "card-2"]),
+    ],
+)
+def test_stored_digests_match_the_same_rows_today(role, keys):
+    features, key = np.array([[0.5, np.nan], [2, 1]], np.float32), Key(role, "k")
+    today = row_digests([features], key, pd.Series(keys))
+    stored = Seen.load(STORED / f"seen-by-{role}")
+
+    assert stored.key == key
+    for kind in ("content", "key"):
+        assert stored.tallies[kind].count(today[kind]).tolist() == [1, 1]
+
+
+def test_a_newer_entry_is_refused(client):
+    client.set_registered_model_tag("payments", "bandgate_format", "2")
+
+    with pytest.raises(BandgateError, match="Upgrade"):
+        registry.standing(home(), "payments")
