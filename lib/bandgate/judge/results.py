@@ -92,6 +92,7 @@ class ArmResult(_Result):
 
     `tied` is the largest count, over seeds, of rows that tie across the cut and share slots.
     `thresholds`, `alerts` and `recall` belong to metrics that judge each seed at its own threshold.
+    `recipe` is a trained arm's `loss` or `learner`, as the study names it.
     """
 
     value: float | None
@@ -106,6 +107,7 @@ class ArmResult(_Result):
     tied: float | None = None
     curve: tuple[CurvePoint, ...] = ()
     validation: float | None = None
+    recipe: str | None = None
     settings: dict[str, JsonValue] = {}
     training: dict[str, JsonValue] | None = None
 

@@ -193,7 +193,7 @@ def test_the_model_holds_no_pickle_and_needs_no_bandgate_from_an_index(folder):
 def test_the_model_scores_from_its_own_copy_of_the_library(gated, folder, tmp_path):
     script = """
         import json, pathlib, sys
-        sys.path[:] = [p for p in sys.path if not pathlib.Path(p, "bandgate").exists()]
+        sys.path[:] = [p for p in sys.path if not pathlib.Path(p, "bandgate/serving.py").exists()]
         import mlflow.pyfunc
         scores = mlflow.pyfunc.load_model(sys.argv[1]).predict(json.load(sys.stdin))["score"]
         print(json.dumps([sys.modules["bandgate"].__file__, scores.tolist()]))
