@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bandgate.report.formats import printable
-from bandgate.report.pens import MUTED, RULE, Pen
+from bandgate.report.pens import MUTED, RULE, Pen, themed
 
 # As wide as a phone, so that the lettering is legible there. Wider screens show two abreast.
 _INCHES = (4.4, 2.7)
@@ -62,7 +62,7 @@ def drawn(title: str, draw: Callable[[Axes], None]) -> Markup:
     body = _NOT_FOR_INLINING.sub("", document.getvalue().partition("<svg")[2].partition(">")[2])
     width, height = (round(72 * inches, 1) for inches in _INCHES)
     opening = Markup('<svg role="img" aria-label="{}" viewBox="0 0 {} {}">')
-    return opening.format(printable(title), width, height) + Markup(body)
+    return opening.format(printable(title), width, height) + Markup(themed(body))
 
 
 def trace(axes: Axes, x: list[float], y: list[float], pen: Pen, *, dots: bool = False) -> None:

@@ -71,6 +71,7 @@ def lift_by_period(verdict: Verdict) -> Chart:
         colours = [BLUE if lift >= 0 else VERMILION for lift in known.values()]
         axes.bar(list(known), list(known.values()), width=0.7, color=colours)
         axes.plot(empty, [0] * len(empty), "x", color=MUTED, clip_on=False)
+        axes.locator_params("y", nbins=7)
         axes.axhline(0, color=MUTED, linewidth=0.8)
         axes.yaxis.set_major_formatter(lambda lift, _: f"{lift:+g}" if lift else "0")
         _date_axis(axes, periods)

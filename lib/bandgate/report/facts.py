@@ -1,4 +1,4 @@
-"""The labelled sentences of the first screen. Each is empty where it does not apply.
+"""The results on the first screen, in sentences. Each is empty where it does not apply.
 
 They add to the verdict's own reasons, which already say what decided it and what would settle it.
 """
@@ -7,16 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from bandgate.checks import Status, failures
-from bandgate.judge.results import BASELINE, SegmentResult, Verdict
-from bandgate.judge.wording import interval, margin, metric_title, segment_name
-from bandgate.report.formats import (
-    count,
-    counted,
-    level,
-    percent,
-    points,
-)
-from bandgate.study import INCUMBENT
+from bandgate.judge.results import Decision, SegmentResult, Verdict
+from bandgate.judge.wording import interval, metric_title, segment_name
+from bandgate.report.formats import count, counted, level, percent, points, shortened
 from bandgate.study.gate import AUC, COVERAGE
 
 _TIE = 1e-12
@@ -56,6 +49,25 @@ def glossary(verdict: Verdict) -> str:
     return (
         f"{heading(verdict)} scores each model's yes or no at its own frozen threshold; {gain} "
         f"{precision}, and recall the share of all positives that they catch."
+    )
+
+
+def gist(verdict: Verdict) -> str:
+    """What the two models did on the test rows, without any statistics."""
+    if not (verdict.lift and verdict.challenger and verdict.baseline):
+        return ""
+    new, old = verdict.arms[verdict.challenger], verdict.arms[verdict.baseline]
+    typically = " on average" if has_seeds(verdict) else ""
+    but = " That does not decide it, as the reasons say." if is_overruled(verdict) else ""
+    if not (queue := verdict.queue) or queue.positives is None:
+        return (
+            f"On the test rows, {metric(verdict)} is{typically} {percent(new.value)} for "
+            f"{verdict.challenger} and {percent(old.value)} for {verdict.baseline}.{but}"
+        )
+    return (
+        f"Given the same {counted(queue.alerts, 'alert')} on the test rows, {verdict.challenger} "
+        f"catches{typically} {count(new.caught)} of the {counted(queue.positives, 'positive')}, "
+        f"and {verdict.baseline} catches {count(old.caught)}.{but}"
     )
 
 
@@ -124,7 +136,7 @@ def segments(verdict: Verdict) -> str:
     worst = worst_first(verdict.segments)[0]
     if worst.status is Status.UNKNOWN or not worst.lift:
         return f"{counts}."
-    return f"{counts}. Worst: {segment_name(worst)}, {interval(worst.lift)}."
+    return f"{counts}. Worst: {shortened(segment_name(worst))}, {interval(worst.lift)}."
 
 
 def worst_first(results: Iterable[SegmentResult]) -> list[SegmentResult]:
@@ -164,105 +176,18 @@ def threshold(verdict: Verdict) -> str:
     return f"{text}."
 
 
-def rule(verdict: Verdict) -> str:
-    """The decision rule, and what the brackets mean."""
-    if not verdict.lift:
-        return ""
-    return (
-        f"Fixed beforehand: adopt only if the lift's {interval_level(verdict)} interval, in "
-        f"brackets, lies wholly above the margin of {margin(verdict.rule.min_lift)} and nothing "
-        "vetoes."
-    )
-
-
 def interval_level(verdict: Verdict) -> str:
     """The intervals' confidence, which is above the study's when several looks share it."""
     return level(1 - 2 * verdict.rule.alpha)
 
 
-def budget(verdict: Verdict) -> str:
-    """The budget, and the best that any model could do within it."""
-    if not (queue := verdict.queue):
-        return f"{verdict.budget}." if verdict.budget else ""
-    alerts = counted(queue.alerts, "alert")
-    text = f"{verdict.budget}: {alerts} among {count(queue.size)} {queue.counts}."
-    if queue.cap is not None and round(queue.cap, 3) < 1:
-        text += f" Even a perfect model would cover only {percent(queue.cap)}."
-    return text
-
-
-def tested(verdict: Verdict) -> str:
-    """What the models were tested on."""
-    parts = []
-    if verdict.rows and "test" in verdict.rows:
-        parts.append(counted(verdict.rows["test"], "row"))
-    if verdict.positives and "test" in verdict.positives:
-        parts.append(counted(verdict.positives["test"], "positive"))
-    if verdict.spans and (span := verdict.spans.get("test")):
-        parts.append(f"{span.first[:10]} to {span.last[:10]}")
-    if verdict.label_delay:
-        parts.append(f"label delay {verdict.label_delay}")
-    return f"{', '.join(parts)}." if parts else ""
-
-
-def power(verdict: Verdict) -> str:
-    """How small a gain these test rows could have shown."""
-    if verdict.detectable_lift is None:
-        return ""
-    return f"The smallest detectable lift is about {points(verdict.detectable_lift)} points."
-
-
-def looks(verdict: Verdict) -> str:
-    """How often these test rows were used, and what that does to the confidence."""
-    if not (used := verdict.looks):
-        return ""
-    if used.planned:
-        text = f"Look {used.number:,} of {used.planned:,} planned on these test rows."
-    else:
-        text = f"Test rows used {'once' if used.number == 1 else f'{used.number:,} times'}."
-    risk = level(used.false_adoption)
-    return f"{text} A model no better than the margin is adopted at most about {risk} of the time."
-
-
 def drivers(verdict: Verdict) -> str:
     """The shipped model's main features, where a signer would recognise a leak."""
-    named = [driver.feature for driver in verdict.drivers[:_DRIVERS_NAMED] if driver.share > 0]
+    leading = verdict.drivers[:_DRIVERS_NAMED]
+    named = [shortened(driver.feature) for driver in leading if driver.share > 0]
     if not named:
         return ""
     return f"{', '.join(named)}. Check that each is known before the outcome."
-
-
-def label_bias(verdict: Verdict) -> str:
-    """The caveat that applies when a baseline is the model in use, as in `compare` it may be."""
-    live = [each.baseline for each in verdict.comparisons if each.baseline in (INCUMBENT, BASELINE)]
-    if not live:
-        return ""
-    return (
-        f"If they come mostly from the {live[0]}'s alerts, they favour it: positives that only "
-        "the challenger finds were never reviewed."
-    )
-
-
-def scope(verdict: Verdict) -> str:
-    """The caveat that applies when every baseline was trained for this study."""
-    baselines = [verdict.arms[each.baseline] for each in verdict.comparisons]
-    if not baselines or any(arm.fit_seconds is None for arm in baselines):
-        return ""
-    return (
-        f"{verdict.baseline} was trained for this study. To judge against a model that is in use, "
-        "name its scores as the study's incumbent."
-    )
-
-
-def run(verdict: Verdict) -> str:
-    """How the challenger was picked, and which data and run this is."""
-    tried, data = map(verdict.provenance.get, ("challengers_tried", "data_sha256"))
-    parts = [
-        isinstance(tried, int) and f"{counted(tried, 'challenger')} tried.",
-        isinstance(data, str) and f"Data {data[:12]}.",
-        verdict.mlflow_run_id and f"MLflow run {verdict.mlflow_run_id}.",
-    ]
-    return " ".join(part for part in parts if part)
 
 
 def is_void(verdict: Verdict) -> bool:
@@ -271,13 +196,23 @@ def is_void(verdict: Verdict) -> bool:
     return bool(failures(verdict.checks) or (used and used.planned and used.number > used.planned))
 
 
+def is_overruled(verdict: Verdict) -> bool:
+    """Whether the lift would tell a hasty reader something other than the decision."""
+    clears = verdict.lift is not None and verdict.lift.low > verdict.rule.min_lift
+    return is_void(verdict) or (clears and verdict.verdict is not Decision.ADOPT)
+
+
 def has_seeds(verdict: Verdict) -> bool:
     """Whether the challenger is a mean over several models, of which only one can ship."""
     arm = verdict.arms.get(verdict.challenger or "")
     return arm is not None and len(arm.seeds) > 1
 
 
+def is_unlabeled(verdict: Verdict) -> bool:
+    """Whether positives may be hidden among the negatives."""
+    return verdict.pu_auc is not None and verdict.pu_auc.negatives == "unlabeled"
+
+
 def _is_observed(verdict: Verdict) -> bool:
     """Whether the gated AUC counts hidden positives as negatives."""
-    study = verdict.pu_auc
-    return verdict.metric == AUC and study is not None and study.negatives == "unlabeled"
+    return verdict.metric == AUC and is_unlabeled(verdict)

@@ -1,12 +1,13 @@
 """What a reader sees first. The terminal and the page lay out these same words."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from bandgate.checks import Check, Status
 from bandgate.judge.results import ArmResult, Decision, ShippedResult, Verdict
-from bandgate.report import facts, pu_auc
+from bandgate.report import facts, models, pu_auc, terms
 from bandgate.report.formats import count, percent
+from bandgate.report.models import role
 
 _RESULTS = {
     "Lift": facts.lift,
@@ -21,14 +22,16 @@ _RESULTS = {
     "Relies on": facts.drivers,
 }
 _TERMS = {
-    "Rule": facts.rule,
-    "Budget": facts.budget,
-    "Test data": facts.tested,
-    "Sensitivity": facts.power,
-    "Looks": facts.looks,
-    "Labels": facts.label_bias,
-    "Scope": facts.scope,
-    "Record": facts.run,
+    "Models": models.introductions,
+    "Rule": terms.rule,
+    "Budget": terms.budget,
+    "Test data": terms.tested,
+    "Population": terms.population,
+    "Sensitivity": terms.power,
+    "Looks": terms.looks,
+    "Labels": terms.labels,
+    "Scope": terms.scope,
+    "Record": terms.run,
 }
 _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "alerts": ("Alerts", count),
@@ -38,6 +41,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "precision": ("Precision", percent),
     "recall": ("Recall", percent),
 }
+_LEAKS = "leaks"
 _ROLES = ("baseline", "", "challenger")
 _GRAVEST_FIRST = (Status.FAIL, Status.WARN, Status.UNKNOWN, Status.PASS)
 
@@ -61,9 +65,14 @@ class ArmRow:
 
 @dataclass(frozen=True, slots=True)
 class FirstScreen:
-    """`headline` follows the decision's word. `findings` are the checks that did not pass."""
+    """`headline` follows the decision's word, and `notices` come before its reasons.
+
+    `findings` are the checks that did not pass.
+    """
 
     headline: str
+    gist: str
+    notices: tuple[Fact, ...]
     columns: tuple[str, ...]
     arms: tuple[ArmRow, ...]
     results: tuple[Fact, ...]
@@ -81,13 +90,17 @@ def first_screen(verdict: Verdict) -> FirstScreen:
     )
     findings = [check for check in gravest_first(verdict.checks) if check.status != Status.PASS]
     troubled = {check.name for check in findings}
+    notices = _notices(verdict)
+    told = [*verdict.reasons, *(notice.text for notice in notices)]
     return FirstScreen(
         headline=_headline(verdict),
+        gist=facts.gist(verdict),
+        notices=notices,
         columns=tuple(_COLUMNS[field][0] or facts.heading(verdict) for field in columns),
         arms=_arm_rows(verdict, columns) if columns else (),
         results=_facts(verdict, _RESULTS),
         terms=_facts(verdict, _TERMS),
-        findings=tuple(dict.fromkeys(_finding(check, verdict) for check in findings)),
+        findings=tuple(dict.fromkeys(_finding(check, told) for check in findings)),
         passed=tuple(
             dict.fromkeys(each.name for each in verdict.checks if each.name not in troubled)
         ),
@@ -99,25 +112,28 @@ def gravest_first(checks: tuple[Check, ...]) -> list[Check]:
     return sorted(checks, key=lambda check: _GRAVEST_FIRST.index(check.status))
 
 
-def role(verdict: Verdict, arm: str) -> str:
-    """`challenger`, `baseline`, or nothing for an arm that validation passed over."""
-    if arm == verdict.challenger:
-        return "challenger"
-    baselines = {verdict.baseline, *(each.baseline for each in verdict.comparisons)}
-    return "baseline" if arm in baselines else ""
-
-
 def _headline(verdict: Verdict) -> str:
     baseline, challenger = verdict.baseline, verdict.challenger
     if verdict.verdict is Decision.DATA_REJECTED:
         return "The data cannot support a verdict."
     if baseline is None or challenger is None:
         return "No models were compared, so nothing changes."
+    baseline = models.title(verdict, baseline)
     if verdict.verdict is Decision.ADOPT:
         return f"Switch from {baseline} to {challenger}."
     if verdict.verdict is Decision.KEEP:
         return f"Stay with {baseline}; do not switch to {challenger}."
     return f"Stay with {baseline} for now; the case for {challenger} is not settled."
+
+
+def _notices(verdict: Verdict) -> tuple[Fact, ...]:
+    """A suspected leak blocks nothing once it is allowed, yet could undo the whole verdict."""
+    leaks = [
+        Fact("Possible leak", check.message)
+        for check in verdict.checks
+        if check.name == _LEAKS and check.status is Status.WARN
+    ]
+    return (*leaks, *_facts(verdict, {"Next step": models.next_step}))
 
 
 def _arm_rows(verdict: Verdict, columns: tuple[str, ...]) -> tuple[ArmRow, ...]:
@@ -128,6 +144,8 @@ def _arm_rows(verdict: Verdict, columns: tuple[str, ...]) -> tuple[ArmRow, ...]:
     for name in sorted(verdict.arms, key=lambda name: _ROLES.index(role(verdict, name))):
         arm = verdict.arms[name]
         notes = [role(verdict, name)] if role(verdict, name) not in ("", name) else []
+        if name == models.champion(verdict):
+            notes.append(f"version {verdict.champion_version}")
         if failed := arm.seeds.count(None):
             notes.append(f"{failed} of {len(arm.seeds)} seeds failed")
         rows.append(ArmRow(name, ", ".join(notes), cells(arm)))
@@ -141,6 +159,6 @@ def _facts(verdict: Verdict, writers: Mapping[str, Callable[[Verdict], str]]) ->
     return tuple(fact for fact in written if fact.text)
 
 
-def _finding(check: Check, verdict: Verdict) -> Check:
-    said = any(check.message in reason for reason in verdict.reasons)
-    return Check(check.name, check.status, "See the reasons above.") if said else check
+def _finding(check: Check, told: Iterable[str]) -> Check:
+    said = any(check.message in sentence for sentence in told)
+    return Check(check.name, check.status, "See above.") if said else check

@@ -7,6 +7,7 @@ from bandgate.judge.results import Estimate
 from bandgate.judge.wording import signed_points
 
 MISSING = "n/a"
+_LONGEST_NAME = 100
 
 # Control characters, lone surrogates, and the marks that reorder the text around them.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
@@ -15,6 +16,12 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-
 def printable(text: str) -> str:
     """`text` on one line, with anything that could steer a terminal spelt out as an escape."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shortened(name: str) -> str:
+    """A name that cannot flood the screen. Long names mostly differ at one end, so both stay."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}...{name[3 - half :]}"
 
 
 def percent(share: float | None) -> str:

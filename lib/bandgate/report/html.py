@@ -11,10 +11,13 @@ from pydantic import JsonValue
 from bandgate.judge import wording
 from bandgate.judge.results import Verdict
 from bandgate.report import charts, facts, formats, pu_auc, strips, training
-from bandgate.report.first_screen import first_screen, gravest_first, role
-from bandgate.report.pens import pens
+from bandgate.report.first_screen import first_screen, gravest_first
+from bandgate.report.models import role
+from bandgate.report.pens import pens, themed
 
 _INTERVAL_OR_DATE = re.compile(r"\[[+-][\d.]+, [+-][\d.]+\]|\b\d{4}-\d\d-\d\d\b")
+# A study key or a command, as messages mark them. Users' names are quoted, so they never match.
+_CODE = re.compile(r"(?<![^\s(])`([^`]+)`(?![\w&])")
 
 
 def render(verdict: Verdict) -> str:
@@ -51,8 +54,10 @@ def _environment() -> Environment:
         count=formats.count,
         counted=formats.counted,
         words=formats.words,
+        shortened=formats.shortened,
         setting=_setting,
-        unbroken=_unbroken,
+        prose=_prose,
+        themed=themed,
     )
     return environment
 
@@ -62,8 +67,9 @@ def _printable(value: object) -> object:
     return formats.printable(str(value)) if plain_text else value
 
 
-def _unbroken(text: str) -> Markup:
-    escaped = str(escape(formats.printable(text)))
+def _prose(text: str) -> Markup:
+    """Escaped text in which keys look like code, and no interval or date breaks across lines."""
+    escaped = _CODE.sub(r"<code>\1</code>", str(escape(formats.printable(text))))
     return Markup(_INTERVAL_OR_DATE.sub(r'<span class="whole">\g<0></span>', escaped))
 
 

@@ -39,7 +39,7 @@ def fact(verdict: Verdict) -> str:
         return ""
     gain = f"; the gain is {gap_bounds(study.difference)}" if study.difference else ""
     doubt = " The scores contradict the study's prior." if study.conflict else ""
-    return f"{', '.join(said)}{gain}. Labelled positives must be a random sample.{doubt}"
+    return f"{', '.join(said)}{gain}.{doubt}"
 
 
 def bounds(found: AucInterval | AtPrior) -> str:

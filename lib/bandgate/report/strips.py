@@ -7,11 +7,13 @@ from matplotlib.ticker import MaxNLocator
 
 from bandgate.checks import Status
 from bandgate.judge.results import Comparison, Estimate, SegmentResult, Verdict
-from bandgate.report.facts import SEGMENT_WORDS, has_seeds, metric, worst_first
-from bandgate.report.formats import counted, percent
+from bandgate.judge.wording import margin
+from bandgate.report.facts import SEGMENT_WORDS, has_seeds, is_overruled, metric, worst_first
+from bandgate.report.formats import counted, percent, shortened
 
 _SEGMENTS_DRAWN = 16
 _NARROWEST_AXIS = 0.02
+_OVERRULED = (Status.UNKNOWN, "does not decide")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,14 +81,24 @@ def lifts(verdict: Verdict) -> Forest:
     return Forest.of(rows)
 
 
+def gated_lift(verdict: Verdict) -> Forest | None:
+    """The one lift that the first screen shows."""
+    if not verdict.lift:
+        return None
+    bar = verdict.rule.min_lift
+    outcome = _OVERRULED if is_overruled(verdict) else _against(verdict.lift, bar)
+    note = f"Dashes: margin of {margin(bar)}"
+    return Forest.of([Interval("Lift", note, verdict.lift, bar, *outcome)])
+
+
 def segments(verdict: Verdict) -> Forest:
     """Every veto, and after them the segments that fared worst."""
     ranked = worst_first(verdict.segments)
     vetoes = sum(segment.status is Status.FAIL for segment in ranked)
     return Forest.of(
         Interval(
-            each.name,
-            f"{each.column}, {counted(each.positives, 'positive')}" + _change(each),
+            shortened(each.name),
+            f"{shortened(each.column)}, {counted(each.positives, 'positive')}" + _change(each),
             each.lift,
             -verdict.rule.max_drop,
             each.status,
@@ -121,7 +133,7 @@ def _gated(verdict: Verdict, comparison: Comparison) -> list[Interval]:
 def _against(lift: Estimate, bar: float) -> tuple[Status, str]:
     if lift.low > bar:
         return Status.PASS, "clears"
-    return (Status.FAIL, "falls short") if lift.high < bar else (Status.WARN, "open")
+    return (Status.FAIL, "falls short") if lift.high < bar else (Status.WARN, "not settled")
 
 
 def _change(segment: SegmentResult) -> str:

@@ -22,9 +22,12 @@ def summary(verdict: Verdict) -> str:
     checks = [_check_fact(check) for check in screen.findings]
     if screen.passed:
         checks.append(Fact("Checks passed", ", ".join(screen.passed) + "."))
-    label_width = max(len(fact.label) for fact in (*screen.results, *screen.terms, *checks))
+    labelled = (*screen.notices, *screen.results, *screen.terms, *checks)
+    label_width = max(len(fact.label) for fact in labelled)
     blocks = [
         _plain(_literal(f"{verdict.verdict}: {screen.headline}")),
+        _plain(_literal(screen.gist)),
+        _labelled(screen.notices, label_width),
         _labelled([Fact("-", reason) for reason in verdict.reasons], label_width=1),
         _arms(screen),
         *(_labelled(facts, label_width) for facts in (screen.results, screen.terms, checks)),

@@ -16,6 +16,21 @@ OVERFLOWING = """() => [...document.querySelectorAll('main *:not(svg *)')]
 SMALLEST_LETTERING = """texts => Math.min(...texts.map(
     each => parseFloat(getComputedStyle(each).fontSize) * each.getScreenCTM().a))"""
 
+# The lowest WCAG contrast of any of the selected parts against what is behind them.
+FAINTEST = """([selector, paint]) => {
+    const light = colour => colour.match(/[\\d.]+/g).slice(0, 3).map(c => c / 255)
+        .map(c => c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4)
+        .reduce((sum, c, at) => sum + c * [0.2126, 0.7152, 0.0722][at], 0.05);
+    const behind = each => {
+        const colour = getComputedStyle(each).backgroundColor;
+        return colour == 'rgba(0, 0, 0, 0)' ? behind(each.parentElement) : colour;
+    };
+    return Math.min(...[...document.querySelectorAll(selector)].map(each => {
+        const ratio = light(getComputedStyle(each)[paint]) / light(behind(each));
+        return Math.max(ratio, 1 / ratio);
+    }));
+}"""
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -63,7 +78,7 @@ def test_markup_in_names_stays_text_and_the_file_asks_for_nothing_else(tab, tmp_
         assert MARKUP in text and ODD_NAMES[1] in text
 
 
-@pytest.mark.parametrize("kind", ["adopt", "odd-names", "large", "failed-seed", "rejected"])
+@pytest.mark.parametrize("kind", ["champion", "odd-names", "large", "failed-seed", "rejected"])
 def test_a_phone_needs_no_sideways_scrolling_and_no_zoom(tab, kind):
     tab.set_viewport_size(PHONE)
     tab.set_content(page_of(kind).replace("<details>", "<details open>"))
@@ -99,3 +114,24 @@ def test_the_page_shows_in_a_sandboxed_frame(tab):
 def test_it_prints_on_a_few_pages(tab, kind):
     tab.set_content(page_of(kind))
     assert 3 <= len(re.findall(rb"/Type\s*/Page\b", tab.pdf(format="A4"))) <= 7
+
+
+@pytest.mark.parametrize("kind", ["champion", "veto", "failed-seed"])
+def test_words_and_the_compared_lines_stand_out_in_light_and_dark_and_paper_stays_white(tab, kind):
+    tab.set_content(page_of(kind))
+    paper = {}
+    for media, scheme in [("screen", "light"), ("screen", "dark"), ("print", "dark")]:
+        tab.emulate_media(media=media, color_scheme=scheme)
+        paper[media, scheme] = tab.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert tab.evaluate(FAINTEST, ["main *:not(svg *)", "color"]) >= 4.5
+        assert tab.evaluate(FAINTEST, ["svg text", "fill"]) >= 4.5
+        assert tab.evaluate(FAINTEST, [".interval line, #periods .swatch line", "stroke"]) >= 3
+    assert paper["print", "dark"] == paper["screen", "light"] != paper["screen", "dark"]
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 600), (375, 700)])
+def test_an_allowed_leak_shows_without_scrolling(tab, width, height):
+    tab.set_viewport_size({"width": width, "height": height})
+    tab.set_content(page_of("champion"))
+    box = tab.get_by_text("'rule_hit' is blank").first.bounding_box()
+    assert box["y"] + box["height"] < height

@@ -54,14 +54,21 @@ def test_a_section_appears_only_when_it_has_something_to_show(kind, expected):
     assert re.findall(r'<section id="(\w+)"', page_of(kind)) == expected.split()
 
 
-@pytest.mark.parametrize("kind", ["adopt", "inconclusive", "no-labels", "rejected"])
+@pytest.mark.parametrize("kind", ["champion", "inconclusive", "no-labels", "rejected"])
 def test_the_page_opens_with_the_terminal_s_words(kind):
     verdict = verdict_of(kind)
     screen, opening = first_screen(verdict), words(page_of(kind).partition("<section")[0])
-    facts = [fact.text for fact in (*screen.results, *screen.terms)]
+    facts = [fact.text for fact in (*screen.notices, *screen.results, *screen.terms)]
     findings = [check.message for check in screen.findings]
-    for sentence in (screen.headline, *verdict.reasons, *facts, *findings, *screen.passed):
-        assert sentence in opening
+    for sentence in (
+        screen.headline,
+        screen.gist,
+        *verdict.reasons,
+        *facts,
+        *findings,
+        *screen.passed,
+    ):
+        assert sentence.replace("`", "") in opening
 
 
 def test_the_page_depends_on_verdict_json_alone():
@@ -98,7 +105,8 @@ def test_each_baseline_is_plotted_against_the_bar_that_it_had_to_clear():
 
 
 @pytest.mark.parametrize(
-    ("kind", "outcome"), [("adopt", "clears"), ("keep", "falls short"), ("inconclusive", "open")]
+    ("kind", "outcome"),
+    [("adopt", "clears"), ("keep", "falls short"), ("inconclusive", "not settled")],
 )
 def test_the_word_beside_the_lift_agrees_with_the_gate(kind, outcome):
     assert f"pauc over incumbent {outcome}mean over seeds" in section("lift", page_of(kind))
@@ -161,3 +169,19 @@ def test_the_details_that_the_flow_adds_reach_the_page():
     assert "amt[7d] 31.0%" in section("drivers", page)
     assert "Data SHA-256" + "9f" * 32 in section("audit", page)
     assert all(check.message in section("checks", page) for check in verdict.checks)
+
+
+def test_a_lift_that_clears_is_not_shown_as_a_win_when_a_segment_vetoes():
+    def opening(kind):
+        return words(page_of(kind).partition("<ul>")[0])
+
+    assert verdict_of("veto").lift.low > 0.1
+    assert "does not decide" in opening("veto") and "clears" not in opening("veto")
+    assert "clears" in opening("adopt") and "does not decide" not in opening("adopt")
+
+
+def test_a_study_key_looks_like_code_and_a_quoted_name_keeps_its_backticks():
+    check = Check("drift", Status.WARN, "'`a`' and '`<b>`' drift. List them under `exclude:`.")
+    page = render(verdict_of("rejected").model_copy(update={"checks": (check,)}))
+    assert set(re.findall("<code>(.*?)</code>", page)) == {"exclude:"}
+    assert "'`a`' and '`<b>`' drift." in words(page)

@@ -1,7 +1,9 @@
 import subprocess
 import sys
 import unicodedata
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from bandgate.checks import Check, Status
@@ -9,7 +11,17 @@ from bandgate.judge import wording
 from bandgate.judge.results import Verdict
 from bandgate.report import formats
 from bandgate.report.text import check_lines, summary
-from tests.unit.report.verdicts import DRIFT, KINDS, ODD_NAMES, PASSED, TOO_FEW, verdict_of
+from tests.unit.report.verdicts import (
+    ALLOWED_LEAK,
+    DRIFT,
+    KINDS,
+    ODD_NAMES,
+    PASSED,
+    TOO_FEW,
+    study,
+    table,
+    verdict_of,
+)
 
 
 def flat(text):
@@ -66,6 +78,45 @@ def test_the_table_and_the_lift_quote_the_verdict():
         assert line_of(label, text) == f"{label} {cells}"
     value, low, high = (f"{100 * share:+.1f}" for share in (lift.value, lift.low, lift.high))
     assert line_of("Lift", text).startswith(f"Lift {value} points [{low}, {high}] over incumbent")
+
+
+def test_the_second_sentence_needs_no_statistics():
+    verdict = verdict_of("adopt")
+    new, old = (verdict.arms[name].caught for name in ("pauc", "incumbent"))
+    assert flat(summary(verdict).split("\n\n")[1]) == (
+        f"Given the same 800 alerts on the test rows, pauc catches on average {new:.0f} of the "
+        f"{table().positives} positives, and incumbent catches {old:.0f}."
+    )
+
+
+def test_a_champion_is_named_by_its_version_and_the_adopted_model_by_its_own():
+    text = flat(summary(verdict_of("champion")))
+    assert text.startswith("ADOPT: Switch from champion (version 12) to blend.")
+    assert "version 13. Nothing changes until someone runs `bandgate promote 'card fraud'`" in text
+    assert "blend is a mix of boosted decision trees" in text
+    assert "the champion's alerts, they favour it" in text
+    assert "version" not in summary(verdict_of("adopt"))
+
+
+def test_an_allowed_leak_is_told_once_and_before_any_table():
+    text = flat(summary(verdict_of("champion")))
+    assert text.count(ALLOWED_LEAK.message) == 1
+    assert text.index(f"Possible leak {ALLOWED_LEAK.message}") < text.index("Caught")
+
+
+def test_weights_and_a_target_population_are_not_left_to_be_guessed():
+    rows = table()
+    verdict = study(2.15, rows=replace(rows, weights=np.full(len(rows), 3.0)))
+    text = flat(summary(verdict.model_copy(update={"provenance": {"target_sha256": "9f"}})))
+    assert f"Weighted, the positives count as {3 * rows.positives:,}." in text
+    assert "weighted to resemble the study's target" in text
+    assert "eighted" not in summary(verdict_of("adopt"))
+
+
+def test_an_endless_name_does_not_flood_the_screen():
+    names = [f"{end} {'x' * 5_000} {end}" for end in ("web", "app")]
+    text = flat(summary(study(2.15, rows=table(segments=names))))
+    assert "x...x" in text and len(text) < 2_500
 
 
 def test_warnings_are_told_in_full_and_passes_by_name_only():

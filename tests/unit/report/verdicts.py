@@ -10,6 +10,7 @@ from bandgate.checks import Check, Status
 from bandgate.judge import gate
 from bandgate.judge.compare import compare
 from bandgate.judge.results import Driver, Scores, Shipped, Span
+from bandgate.leaks.outcome import Suspect, check_outcome
 from bandgate.learn.diagnosis import diagnose
 from bandgate.learn.record import TrainingRecord
 from bandgate.report.html import render
@@ -25,6 +26,8 @@ PASSED = (
 DRIFT = Check("drift", Status.WARN, "The column 'amount' is larger in the test rows. Check why.")
 TOO_FEW = Check("pool-size", Status.FAIL, "The test rows hold 4 positives. Use 10 or more.")
 UNSTABLE = Check("stability", Status.FAIL, "The band's edge is off by 61%. Use 9,000 more rows.")
+_SUSPECT = Suspect("rule_hit", True, "is blank in 97% of the positives and 1% of the others", 1)
+(ALLOWED_LEAK,) = check_outcome([_SUSPECT], allow=["rule_hit"])
 
 MARKUP = '<img src=x onerror="alert(1)"></svg><script>alert(2)</script>'
 ODD_NAMES = (
@@ -155,6 +158,26 @@ def odd_names():
     )
 
 
+def over_the_champion():
+    names = ("champion", "ce", "blend", "lightgbm")
+    verdict = study(2.15, names=names, checks=[*PASSED, ALLOWED_LEAK, DRIFT], live=names[:1])
+    recipes = {"ce": "cross-entropy", "blend": "blend", "lightgbm": "lightgbm"}
+    arms = {
+        name: arm.model_copy(update={"recipe": recipes.get(name)})
+        for name, arm in verdict.arms.items()
+    }
+    record = {"finished": "2025-12-01T03:04:05+00:00", "challengers_tried": 3}
+    return verdict.model_copy(
+        update={
+            "study": "card fraud",
+            "arms": arms,
+            "champion_version": 12,
+            "model_version": 13,
+            "provenance": verdict.provenance | record,
+        }
+    )
+
+
 def large():
     rows = table(days=400, segments=[f"store {number}" for number in range(500)])
     return study(2.0, rows=rows, budget=Budget.parse("2/day"))
@@ -167,6 +190,7 @@ KINDS = {
     "veto": lambda: study(2.5, spoil=harm_the_web),
     "two-baselines": lambda: study(2.15, baselines=["incumbent", "lightgbm"]),
     "planned-looks": lambda: study(2.15, baselines=["ce"], gate=Gate(looks=10), look=3),
+    "champion": over_the_champion,
     "failed-seed": lambda: study(2.15, spoil=fail_a_seed),
     "all-failed": lambda: study(2.15, spoil=fail_every_seed, baselines=["ce"]),
     "rejected": lambda: gate.rejected([PASSED[0], DRIFT, TOO_FEW], budget=BUDGET, gate=Gate()),
