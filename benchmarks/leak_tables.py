@@ -65,6 +65,7 @@ LEAKS: dict[str, Column] = {
     "0 for a third": lambda y, rng: np.where(_some(y, rng, 0.33), 0, rng.normal(size=len(y))),
     "a refund for half": lambda y, rng: _some(y, rng, 0.5) * rng.lognormal(size=len(y)),
     "a date for half": lambda y, rng: _dates(y, rng).where(_some(y, rng, 0.5)),
+    "a date for 80% and 0.3%": lambda y, rng: _dates(y, rng).where(_some(y, rng, 0.8, 0.003)),
     "a date, or else 1900": lambda y, rng: _dates(y, rng).where(y, pd.Timestamp("1900-01-01")),
     "a status for a third": lambda y, rng: np.where(_some(y, rng, 0.33), "x", _codes(y, rng, 3)),
     "reason codes": lambda y, rng: 2 * rng.integers(3, size=len(y)) + y,

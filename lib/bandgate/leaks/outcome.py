@@ -22,6 +22,8 @@ from bandgate.study import Study
 _CERTAIN, _NEARLY_CERTAIN = 0.98, 0.9
 _LEAST_MARKED = 15
 _RARE = 0.2
+_GAPS = (Kind.GAP, Kind.SENTINEL)
+_MOST, _GAP_RATIO = 0.5, 100
 _HIDDEN_WITHOUT_PRIOR = 0.03
 # A clue's share of the positives, less its share of the other rows.
 _COPY, _STRONG, _STRONG_GAP = 0.9, 0.8, 0.25
@@ -129,7 +131,7 @@ def _hidden(kind: Kind, study: Study) -> float:
     """The share of the other rows that is taken to be positive, and so to be marked as well."""
     if study.prior:
         return study.prior.low if kind in (Kind.TREND, Kind.CODES) else study.prior.high
-    return _HIDDEN_WITHOUT_PRIOR if study.unlabeled and kind in (Kind.GAP, Kind.SENTINEL) else 0
+    return _HIDDEN_WITHOUT_PRIOR if study.unlabeled and kind in _GAPS else 0
 
 
 def _is_derived(kind: Kind, tally: Tally, certainty: float) -> bool:
@@ -137,6 +139,8 @@ def _is_derived(kind: Kind, tally: Tally, certainty: float) -> bool:
         return min(tally.hit, certainty) >= _CERTAIN
     if tally.hit - tally.stray >= _COPY:
         return True
+    if kind in _GAPS and tally.hit >= max(_MOST, _GAP_RATIO * tally.stray):
+        return tally.positives >= _LEAST_MARKED
     # Where positives are common, so are honest categories that hold nothing else.
     if kind is Kind.CODES or (kind is Kind.CATEGORY and tally.prevalence > _RARE):
         return False
