@@ -58,7 +58,7 @@ class _Values:
     def of(cls, column: pd.Series, rows: Labelled) -> "_Values":
         codes, values = pd.factorize(column, sort=not is_text(column))
 
-        def totals(weights: NDArray[np.float64] | None) -> NDArray[np.generic]:
+        def totals(weights: NDArray[np.float64] | None) -> np.ndarray:
             return np.bincount(codes + 1, weights, len(values) + 1)[1:]
 
         positive = rows.weights * rows.labels
@@ -78,7 +78,7 @@ def value_clues(column: pd.Series, rows: Labelled) -> Iterator[Clue]:
     text, few = is_text(column), len(found.values) <= FEW_VALUES
     kind = Kind.CATEGORY if few else Kind.SENTINEL
     frequent = found.positive >= LEAST_SHARE * found.positive.sum()
-    for at in np.flatnonzero(frequent & (found.leaning > 0)):
+    for at in np.flatnonzero(frequent & (found.leaning > 0)).tolist():
         apart = text or _stands_apart(found, at)
         yield _among(kind if apart else Kind.TREND, "has one value", found.values[[at]])
     usual = found.values[found.negative.argmax()]

@@ -61,8 +61,9 @@ class Labelled:
 
     def where(self, kept: Mask | Positions) -> "Labelled":
         """Some of the rows."""
-        arrays = (self.positions, self.labels, self.weights, self.validation)
-        return Labelled(*(array[kept] for array in arrays))
+        return Labelled(
+            self.positions[kept], self.labels[kept], self.weights[kept], self.validation[kept]
+        )
 
     def thinned(self, most: int) -> "Labelled":
         """At most `most` rows of each class, weighted to stand for them all."""
