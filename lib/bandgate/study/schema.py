@@ -139,7 +139,8 @@ class Study(Layout):
         named = [INCUMBENT if name == incumbent else name for name in gate.baselines]
         baselines = named or [INCUMBENT if incumbent else DEFAULT_BASELINE]
         looks = gate.looks or (SCHEDULED_LOOKS if info.data.get("schedule") else None)
-        values = dict(gate) | {"baselines": tuple(dict.fromkeys(baselines)), "looks": looks}
+        values: dict[str, Any] = dict(gate)
+        values.update(baselines=tuple(dict.fromkeys(baselines)), looks=looks)
         # `with_champion` needs to know whether the baselines were named or filled in.
         return Gate.model_construct({*values} if named else {*values} - {"baselines"}, **values)
 

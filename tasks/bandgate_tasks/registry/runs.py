@@ -18,7 +18,7 @@ from bandgate.study import Study
 from bandgate_tasks.locations import local_store, sqlite_uri, tracking_uri
 from bandgate_tasks.mlflow_client import open_client, reaching
 from bandgate_tasks.registry import models
-from bandgate_tasks.registry.entry import CANDIDATE, Entry, create, locked, model_name
+from bandgate_tasks.registry.entry import CANDIDATE, Entry, create, locked
 
 REIGN = "reign"
 """The version's tag for the `Entry.reign` under which its verdict's run began."""
@@ -115,9 +115,12 @@ def _nominate(
 
 
 def _withdraw(client: MlflowClient, study: str) -> None:
-    if CANDIDATE in Entry.read(client, study).aliases:
+    """A candidate that bandgate did not adopt is someone else's, and cannot be promoted anyway."""
+    entry = Entry.read(client, study)
+    version = entry.aliases.get(CANDIDATE)
+    if version and REIGN in client.get_model_version(entry.name, str(version)).tags:
         with locked(client, study):
-            client.delete_registered_model_alias(model_name(study), CANDIDATE)
+            client.delete_registered_model_alias(entry.name, CANDIDATE)
 
 
 def _leave_initial(

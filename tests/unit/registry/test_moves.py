@@ -95,6 +95,11 @@ def test_a_later_keep_withdraws_the_candidate(client, bandgate):
     assert (kept.verdict, kept.model_version, aliases(client)) == ("KEEP", None, {})
     assert refused(bandgate("promote", "payments"), "latest verdict is KEEP")
 
+    client.create_model_version("payments", str(Path("theirs").resolve()))
+    client.set_registered_model_alias("payments", "candidate", "2")
+    judge(arms=GOOD, gate={"baselines": ["rule"]}).record()
+    assert aliases(client) == {"candidate": 2}
+
 
 def test_rollbacks_walk_back_and_each_makes_earlier_verdicts_stale(client, bandgate):
     for arms in (POOR, FAIR, GOOD):
