@@ -29,7 +29,8 @@ def from_arrow(array: pa.ChunkedArray, options: ReadOptions, *, text: bool) -> p
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
         column = _exact(array, text)
     elif any(is_kind(kind) for is_kind in _TEXT):
-        column = array.cast(pa.large_string()).to_pandas()
+        # In one piece, since Arrow would join the pieces again whenever rows are taken.
+        column = array.cast(pa.large_string()).combine_chunks().to_pandas()
     elif "binary" in str(kind).partition("<")[0] or kind == pa.uuid():
         column = array.to_pandas().map(_readable, na_action="ignore").astype("str")
     else:
