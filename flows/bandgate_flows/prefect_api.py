@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -58,19 +58,25 @@ def starting(home: Path) -> Iterator[Connect]:
     """
     set_defaults(_QUIET)
     if has_server():
-        yield lambda: nullcontext(require_server())
+        yield _to_the_users_server
         return
     set_defaults({"PREFECT_HOME": str(home / "prefect")})
     with tempfile.TemporaryFile() as errors:
         server = children.start("bandgate_flows.temporary_server", str(home), env={}, stderr=errors)
         try:
-            yield lambda: _connected(server, errors)
+            yield lambda: _to_the_temporary_server(server, errors)
         finally:
             children.stop(server)
 
 
 @contextmanager
-def _connected(server: children.Child, errors: IO[bytes]) -> Iterator[None]:
+def _to_the_users_server() -> Iterator[None]:
+    require_server()
+    yield
+
+
+@contextmanager
+def _to_the_temporary_server(server: children.Child, errors: IO[bytes]) -> Iterator[None]:
     from prefect import settings
     from prefect.events.worker import EventsWorker
 

@@ -1,6 +1,7 @@
 """Running the installed command in a process of its own, and seeing what it leaves."""
 
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -38,6 +39,7 @@ def started(*arguments, env=None):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `&` would ignore it
     ) as command:
         try:
             yield command

@@ -65,7 +65,9 @@ def test_no_server_or_busy_worker_outlives_the_run(
     with started("run", study, "--out", "out", "--workers", 2, env=without_prefect()) as command:
         eventually(lambda: len(stalled(workdir)) == 2 or command.poll() is not None)
         assert len(processes_in(workdir)) == 4
-        assert "Removed 0 cache entries" in bandgate("prune", "--all").out
+        assert bandgate("prune", "--all").code == 0
+        assert len(list(Path(".bandgate/cache/v1/fit").glob("*/manifest.json"))) == 1
+        assert [each.info.status for each in mlflow.where("tags.stage = 'study'")] == ["RUNNING"]
         os.killpg(command.pid, ending)
         said = [line for line in command.stderr if not line.startswith(OUR_WORDS)]
         command.wait()
