@@ -1,151 +1,161 @@
-"""Three arms on real tables: is the band loss ever worse than cross-entropy?
+"""The model that a default run ships, against tuned rivals on real tables.
 
-    python -m benchmarks.real_tables FOLDER
+    python -m benchmarks.real_tables FOLDER RESULTS [--folds 0 1 2] [--contenders NAME ...]
 
-FOLDER holds the Parquet files named in `TABLES`. Each table is cut into five parts, by group where
-it has groups. In turn, one part is the test and the next is the validation, so every row is tested
-once. Arms keep their default settings. The interval is a bootstrap over test rows (or groups) of
-the mean lift, with the cut found anew in each resample; it leaves out the variation between seeds.
+FOLDER holds the Parquet files named in `real_folds.TABLES`. Each contender's test scores are kept
+in RESULTS, so a stopped run resumes, and the table shows every fold that is there. A rival tunes
+for as many CPU seconds as bandgate took on that fold, and then refits.
+
+Intervals resample the test rows (or groups, or days), with the cut found anew in each resample.
 """
 
 import argparse
 import tempfile
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+import torch
 
 from bandgate import coverage
-from bandgate.data.encoding import Encoding
-from bandgate.learn import arms
-from bandgate.learn.contract import Sample, TrainingData
-from bandgate.learn.record import TrainingRecord
-from bandgate.study import Arm
+from bandgate.metrics import Floats
+from bandgate.steps import judging, preparing, searching
+from bandgate.steps.fitting import fit_each
+from bandgate.store import Store
+from bandgate.study import Study
+from benchmarks.real_folds import TABLES, VALIDATION, Fold, Table, clusters
+from benchmarks.real_rivals import RIVALS
 
-ARMS = {
-    "ce": Arm(loss="cross-entropy"),
-    "pauc": Arm(loss="pauc"),
-    "lightgbm": Arm(learner="lightgbm"),
-}
-_PARTS = 5
-_RESAMPLES = 100
+OURS = "bandgate"
+_RESAMPLES = 300
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
-    """A file's name without its suffix, and its columns that are not features."""
+class Result:
+    """One contender on one fold. Only bandgate has an `arm`, and a `threshold` for its scores."""
 
-    name: str
-    label: str
-    budget: float
-    group: str | None = None
-    exclude: tuple[str, ...] = ()
-
-
-TABLES = (
-    Table("hospital_mortality", "died", 0.01, "patient_nbr", ("encounter_id",)),
-    Table("sales_reports", "known_fraud", 0.005, "ID", ("Insp",)),
-    Table("give_me_some_credit", "SeriousDlqin2yrs", 0.05),
-    Table("vehicle_claims", "FraudFound_P", 0.05, None, ("PolicyNumber", "Year", "accident_month")),
-    Table("polish_bankruptcy", "class", 0.05),
-    Table("mammography", "y", 0.02),
-    Table("forest_cover", "y", 0.01),
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Fit:
-    """One arm's scores for one test part."""
-
-    scores: NDArray[np.floating]
+    scores: Floats
     seconds: float
-    problems: int
+    trials: int
+    arm: str = ""
+    threshold: float = np.nan
+
+    @classmethod
+    def load(cls, path: Path) -> "Result":
+        with np.load(path) as stored:
+            return cls(**{key: stored[key][()] for key in stored})
 
 
-@dataclass(frozen=True, slots=True)
-class Fold:
-    """One test part, and each arm's fit."""
-
-    labels: NDArray[np.bool_]
-    groups: NDArray[np.int64]
-    fits: dict[str, Fit]
+Results = list[tuple[Fold, dict[str, Result]]]
 
 
-def folds(table: Table, folder: Path) -> Iterator[Fold]:
-    """Fit each arm once for each test part."""
-    frame = pd.read_parquet(folder / f"{table.name}.parquet").drop(columns=list(table.exclude))
-    labels = frame.pop(table.label).to_numpy() == 1
-    groups = pd.factorize(frame.pop(table.group))[0] if table.group else np.arange(len(frame))
-    parts = np.random.default_rng(0).integers(_PARTS, size=groups.max() + 1)[groups]
-    for part in range(_PARTS):
-        test, validation = parts == part, parts == (part + 1) % _PARTS
-        train = ~test & ~validation
-        encoding = Encoding.fit(frame[train])
-        features = encoding.transform(frame)
-        samples = (
-            Sample(features[train], labels[train]),
-            Sample(features[validation], labels[validation]),
-        )
-        data = TrainingData(*samples, encoding.categories, table.budget)
-        fits = {name: _fit(ARMS[name], data, features[test], part) for name in ARMS}
-        yield Fold(labels[test], pd.factorize(groups[test])[0], fits)
+def shipped(fold: Fold, scratch: Path) -> Result:
+    """A default study's steps up to its shipped model. Only the challenger gets its fresh seeds."""
+    fold.known.to_parquet(data := scratch / "known.parquet", index=False)
+    fold.test.to_parquet(test := scratch / "test.parquet", index=False)
+    roles = {key: getattr(fold.table, key) for key in ("name", "label", "budget", "group", "time")}
+    rows = {"data": data, "test": test, "split": {"validation": VALIDATION}}
+    study, started = Study.model_validate(roles | rows), time.process_time()
+    dataset = preparing.prepare(study, preparing.identify(study), Store(scratch))
+    trials = searching.search(study, dataset, fit_each)
+    choice = searching.choose(study, trials, dataset)
+    arm = choice.challenger
+    seeds = searching.measure(study, searching.Choice({arm: choice.best[arm]}, arm), fit_each)
+    best = judging.ship(study, seeds)
+    assert best.threshold is not None
+    scores = seeds[best.index].scorer()(dataset.split("test").features)
+    return Result(scores, time.process_time() - started, len(trials), arm, best.threshold)
 
 
-def _fit(arm: Arm, data: TrainingData, test: NDArray[np.float32], seed: int) -> Fit:
-    learner = arms.build(arm, arms.trials(arm, 1, seed)[0])
-    with tempfile.TemporaryDirectory() as name:
-        started = time.process_time()
-        learner.fit(data, seed=seed, out=Path(name))
-        seconds = time.process_time() - started
-        record = TrainingRecord.load(Path(name))
-        assert record is not None
-        return Fit(learner.load(Path(name))(test), seconds, len(record.problems))
+def _play(name: str, fold: Fold, folder: Path) -> None:
+    if (path := folder / f"{name}.npz").exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    if name == OURS:
+        with tempfile.TemporaryDirectory() as scratch:
+            result = shipped(fold, Path(scratch))
+    else:
+        _play(OURS, fold, folder)
+        seconds = Result.load(folder / f"{OURS}.npz").seconds
+        result = Result(*RIVALS[name](fold).run(seconds, folder / f"{name}.journal"))
+    np.savez(path, **asdict(result))
 
 
-def _lifts(fold: Fold, budget: float, rng: np.random.Generator) -> list[float]:
-    """The lift of pauc over ce in each resample. Bayesian weights keep every positive in it."""
-    lifts = []
-    for _ in range(_RESAMPLES):
-        weights = rng.exponential(size=fold.groups.max() + 1)[fold.groups]
-        ce, pauc = (
-            coverage(fold.labels, fold.fits[name].scores, budget, weights=weights)
-            for name in ("ce", "pauc")
-        )
-        lifts.append(pauc - ce)
-    return lifts
+def _covered(fold: Fold, results: dict[str, Result]) -> dict[str, Floats]:
+    """Each contender's coverage, then the same in each resample, in which no row is ever absent."""
+    labels, units = fold.labels(fold.test), clusters(fold.table, fold.test)
+    rng, found = np.random.default_rng([fold.number, len(labels)]), {name: [] for name in results}
+    for draw in range(1 + _RESAMPLES):
+        weights = rng.exponential(size=units.max() + 1)[units] if draw else None
+        for name, result in results.items():
+            found[name].append(coverage(labels, result.scores, fold.table.budget, weights=weights))
+    return {name: np.array(values) for name, values in found.items()}
 
 
-def _row(table: Table, done: list[Fold]) -> str:
-    covered = {
-        name: fmean(coverage(fold.labels, fold.fits[name].scores, table.budget) for fold in done)
-        for name in ARMS
-    }
-    cells = [
-        f"{covered[name]:.3f} ({fmean(fold.fits[name].seconds for fold in done):.1f} s)"
-        for name in ARMS
-    ]
-    rng = np.random.default_rng(0)
-    margin = 1.96 * np.mean([_lifts(fold, table.budget, rng) for fold in done], axis=0).std()
-    lift = f"{covered['pauc'] - covered['ce']:+.3f} ± {margin:.3f}"
-    problems = sum(fit.problems for fold in done for fit in fold.fits.values())
-    return (
-        f"| `{table.name}` | {100 * table.budget:g}% | {' | '.join(cells)} | {lift} | {problems} |"
+def _interval(ratios: Floats) -> str:
+    margin = np.exp(1.96 * np.log(ratios[1:]).std())
+    return f"{ratios[0]:.3f} ({ratios[0] / margin:.3f} to {ratios[0] * margin:.3f})"
+
+
+def _print_against(
+    rival: str, results: dict[Table, Results], covered: dict[Table, list[dict[str, Floats]]]
+) -> None:
+    print(
+        f"\n| Table | Budget | Folds | bandgate | {rival} | Ratio, 95% | CPU s, each | Its trials |"
     )
+    print("|---" * 8 + "|")
+    ratios = {}
+    for table, folds in covered.items():
+        if not (both := [each for each in folds if rival in each]):
+            continue
+        ours, theirs = (np.mean([each[name] for each in both], axis=0) for name in (OURS, rival))
+        ratios[table.name] = ours / theirs
+        played = [each for _, each in results[table] if rival in each]
+        seconds = [f"{fmean(each[name].seconds for each in played):.0f}" for name in (OURS, rival)]
+        print(
+            f"| `{table.name}` | {100 * table.budget:g}% | {len(both)} | {ours[0]:.3f} "
+            f"| {theirs[0]:.3f} | {_interval(ours / theirs)} | {', '.join(seconds)} "
+            f"| {fmean(each[rival].trials for each in played):.0f} |"
+        )
+    ranked = sorted(ratios.values(), key=lambda each: each[0])
+    for title, some in (("**Geometric mean**", ranked), ("Without the best table", ranked[:-1])):
+        if some:
+            print(f"| {title} | | | | | {_interval(np.exp(np.log(some).mean(axis=0)))} | | |")
+
+
+def _print_shipped(results: dict[Table, Results]) -> None:
+    print("\n| Table | Shipped | The threshold's alerts on each fold, in budgets |\n|---|---|---|")
+    for table, folds in results.items():
+        ours = [each[OURS] for _, each in folds]
+        arms = ", ".join(f"{arm} ({n})" for arm, n in Counter(each.arm for each in ours).items())
+        volumes = (np.mean(each.scores >= each.threshold) / table.budget for each in ours)
+        print(f"| `{table.name}` | {arms} | {', '.join(f'{each:.2f}' for each in volumes)} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--folds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--contenders", nargs="*", choices=[OURS, *RIVALS], default=list(RIVALS))
     options = parser.parse_args()
-    print(f"| Table | Budget | {' | '.join(ARMS)} | pauc - ce, 95% | Problems |")
-    print("|---" * (len(ARMS) + 4) + "|")
+    torch.set_num_threads(1)
+    results: dict[Table, Results] = {}
     for table in TABLES:
-        print(_row(table, list(folds(table, options.folder))), flush=True)
+        frame = table.read(options.folder)
+        for fold in (Fold.cut(table, frame, number) for number in options.folds):
+            folder = options.results / table.name / str(fold.number)
+            for name in options.contenders:
+                _play(name, fold, folder)
+            if found := {path.stem: Result.load(path) for path in folder.glob("*.npz")}:
+                results.setdefault(table, []).append((fold, found))
+    covered = {table: [_covered(*each) for each in folds] for table, folds in results.items()}
+    for rival in RIVALS:
+        _print_against(rival, results, covered)
+    _print_shipped(results)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The choices that are made on validation rows: settings, challenger, seed and threshold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -23,17 +23,26 @@ def value(rows: Rows, scores: Floats, budget: Budget | None, metric: str = COVER
 
 
 def choose_challenger(
-    validation: Scores, challengers: Sequence[str], budget: Budget | None, metric: str = COVERAGE
+    validation: Scores,
+    challengers: Sequence[str],
+    budget: Budget | None,
+    metric: str = COVERAGE,
+    *,
+    favourites: Collection[str] = (),
 ) -> str:
     """The arm with the best mean metric, the first among equals.
 
-    An arm with a failed seed cannot be adopted, so it is chosen only if every arm has one.
+    With few positives the best of several is mostly the luckiest. So `favourites` start ahead by
+    the standard error that a lift on these rows would have. An arm with a failed seed cannot be
+    adopted, so it is chosen only if every arm has one.
     """
     yardstick = yardstick_for(validation.rows, budget, metric)
+    head_start = _luck(yardstick) if favourites else 0.0
 
     def merit(arm: str) -> tuple[bool, float]:
         values = np.array([_merit(yardstick, seed) for seed in validation.arms[arm]])
-        return bool(np.isfinite(values).all()), float(np.nan_to_num(values).mean())
+        mean = float(np.nan_to_num(values).mean())
+        return bool(np.isfinite(values).all()), mean + head_start * (arm in favourites)
 
     return max(challengers, key=merit)
 
@@ -68,6 +77,11 @@ def budget_share(rows: Rows, budget: Budget | None, metric: str = COVERAGE) -> f
 def _merit(yardstick: Yardstick, scores: Floats) -> float:
     usable = yardstick.cases.positive.any() and np.isfinite(scores).all()
     return yardstick.merit(scores) if usable else math.nan
+
+
+def _luck(yardstick: Yardstick) -> float:
+    overall = yardstick.targets()[0]
+    return math.sqrt(yardstick.outlook(overall).variance) if overall.resolution else 0.0
 
 
 def _threshold(yardstick: Yardstick, scores: Floats) -> float | None:

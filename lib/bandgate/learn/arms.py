@@ -16,6 +16,7 @@ from bandgate.learn.pu import catalogue as pu
 from bandgate.learn.recipe import Recipe
 from bandgate.learn.search import Space, declared_space, draw_trials
 from bandgate.study import Arm
+from bandgate.study.arms import BLEND
 
 LOSSES = {
     "cross-entropy": "bandgate.learn.objectives:cross_entropy",
@@ -26,7 +27,12 @@ LOSSES = {
     "smooth-ap": "bandgate.learn.objectives:smooth_ap",
     "recall-at-quantile": "bandgate.learn.objectives:recall_at_quantile",
 }
-LEARNERS = {"lightgbm": "bandgate.learn.trees:TreeLearner", **pu.LEARNERS, **fractional.LEARNERS}
+LEARNERS = {
+    "lightgbm": "bandgate.learn.trees:TreeLearner",
+    BLEND: "bandgate.learn.blend:BlendLearner",
+    **pu.LEARNERS,
+    **fractional.LEARNERS,
+}
 
 _WARM_UP_STEPS = 100
 

@@ -1,13 +1,15 @@
 """Watching a fit on held-out rows, and choosing the checkpoint to keep."""
 
+import copy
 import math
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bandgate.learn.contract import TrainingData
 from bandgate.learn.ranks import as_budget, chance_margin, false_positive_rates
-from bandgate.learn.record import FitFailed
+from bandgate.learn.record import FitFailed, TrainingRecord
 from bandgate.learn.thinning import thinned
 from bandgate.metrics import coverage
 
@@ -33,15 +35,17 @@ class Checkpoints:
         negatives = math.ceil(in_budget / data.budget)
         negatives = min(max(negatives, _FEWEST_NEGATIVES), _MOST_NEGATIVES)
         self.sample = thinned(sample, _MOST_POSITIVES, negatives, rng)
-        self.steps: list[int] = []
-        self.coverages: list[float | None] = []
         self._budget, self._held_out = data.budget, sample is not data.train
         weights = self.sample.weights
         self._weights = np.ones(len(self.sample.labels)) if weights is None else weights
         self._shares = self._weights[self.sample.labels] / self._weights[self.sample.labels].sum()
-        self._credits: list[NDArray[np.float64]] = []
-        self._tied: list[float] = []
-        self._aucs: list[float] = []
+        self._forget()
+
+    def anew(self) -> Self:
+        """A watch on the same rows that has seen nothing yet."""
+        fresh = copy.copy(self)
+        fresh._forget()
+        return fresh
 
     def observe(self, step: int, scores: NDArray[np.floating]) -> None:
         """Note the scores that the model gives to `sample` after `step`."""
@@ -89,6 +93,18 @@ class Checkpoints:
             f"The scores are degenerate: {self._tied[at]:.0%} of the negatives tie for the top. "
             "Add features that vary, or loosen the regularisation."
         ]
+
+    def record(self, kept: int) -> TrainingRecord:
+        """The curve of coverage, with the checkpoint at this position as the result."""
+        curves = {self.curve_name: self.coverages}
+        return TrainingRecord(self.steps, curves, self.steps[kept], self.problems(kept))
+
+    def _forget(self) -> None:
+        self.steps: list[int] = []
+        self.coverages: list[float | None] = []
+        self._credits: list[NDArray[np.float64]] = []
+        self._tied: list[float] = []
+        self._aucs: list[float] = []
 
     def _trails(self, at: int, best: int, *, errors: float) -> bool:
         shares, gaps = self._shares, self._credits[best] - self._credits[at]

@@ -10,9 +10,7 @@ from bandgate.learn.contract import Sample, Scorer, TrainingData
 from bandgate.learn.inputs import Levels, Numbers
 from bandgate.learn.network import Network
 from bandgate.learn.record import TrainingRecord
-from bandgate.learn.thinning import thinned
-
-_ROWS_FOR_INPUTS = 10_000
+from bandgate.learn.thinning import typical_rows
 
 
 class NetworkLearner(ABC):
@@ -43,6 +41,6 @@ def initial_network(
     device: torch.device,
 ) -> Network:
     """Untrained weights, behind inputs that are fitted to a sample of the training rows."""
-    typical = thinned(pool, _ROWS_FOR_INPUTS // 4, _ROWS_FOR_INPUTS, rng).features
+    typical = typical_rows(pool, rng)
     inputs = Numbers.fit(typical, categories), Levels.fit(typical, categories)
     return Network.initial(*inputs, hidden, rng, device)

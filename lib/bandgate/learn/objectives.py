@@ -1,9 +1,9 @@
 """The built-in losses of an arm. A user's own has the same form: `f(scores, batch, **with)`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, JsonValue
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import softplus
 
@@ -18,7 +18,7 @@ Skipped = Annotated[float, Field(ge=0, lt=1)]
 
 # Alone, or from the first step, a loss that sees only the top can lose the rest of the ranking.
 # And where most positives lie under the band, a large weight pays the model to flatten its top.
-_BESIDE_CROSS_ENTROPY: dict[str, list[JsonValue]] = {
+BESIDE_CROSS_ENTROPY: dict[str, list[Any]] = {
     "warmup": [0.3],
     "loss_weight": [0.3, 0.15, 0.6],
 }
@@ -34,13 +34,13 @@ def cross_entropy(scores: Tensor, batch: Batch) -> Tensor:
     return balanced_log_loss(scores[batch.positive], scores[~batch.positive])
 
 
-@searching(**_BESIDE_CROSS_ENTROPY)
+@searching(**BESIDE_CROSS_ENTROPY)
 def hard_negatives(scores: Tensor, batch: Batch) -> Tensor:
     """Cross-entropy between the positives and the band's negatives alone."""
     return balanced_log_loss(scores[batch.positive], batch.band)
 
 
-@searching(**_BESIDE_CROSS_ENTROPY)
+@searching(**BESIDE_CROSS_ENTROPY)
 def pairwise_pauc(
     scores: Tensor, batch: Batch, *, pos_numerator: Numerator = "live", skip: Skipped = 0.0
 ) -> Tensor:
@@ -53,7 +53,7 @@ def pairwise_pauc(
     )
 
 
-@searching(**_BESIDE_CROSS_ENTROPY)
+@searching(**BESIDE_CROSS_ENTROPY)
 def trapezoid_pauc(
     scores: Tensor, batch: Batch, *, pos_numerator: Numerator = "live", skip: Skipped = 0.0
 ) -> Tensor:
@@ -63,7 +63,7 @@ def trapezoid_pauc(
 
 
 @searching(
-    **_BESIDE_CROSS_ENTROPY, surrogate=["pairwise", "trapezoid"], pos_numerator=["live", "pool"]
+    **BESIDE_CROSS_ENTROPY, surrogate=["pairwise", "trapezoid"], pos_numerator=["live", "pool"]
 )
 def pauc(
     scores: Tensor,
@@ -78,7 +78,7 @@ def pauc(
     return loss(scores, batch, pos_numerator=pos_numerator, skip=skip)
 
 
-@searching(**_BESIDE_CROSS_ENTROPY)
+@searching(**BESIDE_CROSS_ENTROPY)
 def smooth_ap(scores: Tensor, batch: Batch) -> Tensor:
     """One minus smooth average precision, at the training rows' own prevalence."""
     positives = scores[batch.positive]
@@ -88,7 +88,7 @@ def smooth_ap(scores: Tensor, batch: Batch) -> Tensor:
     return surrogates.smooth_ap(positives, negatives, batch.width, negative_weights=shares * total)
 
 
-@searching(**_BESIDE_CROSS_ENTROPY)
+@searching(**BESIDE_CROSS_ENTROPY)
 def recall_at_quantile(scores: Tensor, batch: Batch) -> Tensor:
     """The soft share of positives under the budget's threshold. It only lifts the positives."""
     positives = scores[batch.positive]

@@ -1,10 +1,12 @@
 """A bounded sample of a table that may not fit in memory."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bandgate.learn.contract import Sample
 
 _POOL_CELLS, _FEWEST_POOLED, _MOST_POOLED = 2**25, 50_000, 1_000_000
+_TYPICAL_ROWS = 10_000
 
 
 def pool_rows(columns: int) -> int:
@@ -16,6 +18,11 @@ def pooled(sample: Sample, rng: np.random.Generator, most: int = _MOST_POOLED) -
     """The rows that a fit holds: at most `most` negatives, and a quarter as many positives."""
     rows = min(most, pool_rows(sample.features.shape[1]))
     return thinned(sample, rows // 4, rows, rng)
+
+
+def typical_rows(sample: Sample, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Enough rows of both classes to show how each column is spread."""
+    return pooled(sample, rng, _TYPICAL_ROWS).features
 
 
 def thinned(sample: Sample, positives: int, negatives: int, rng: np.random.Generator) -> Sample:

@@ -1,27 +1,31 @@
 """Regularised LightGBM, stopped early and ranked by its raw margin."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import lightgbm
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from bandgate.learn.checkpoints import Checkpoints
 from bandgate.learn.contract import Sample, Scorer, TrainingData, require_both_classes
-from bandgate.learn.record import TrainingRecord
 from bandgate.learn.search import searching
 from bandgate.learn.thinning import pooled
 
+Leaves = Annotated[int, Field(ge=2, le=4096)]
+
 _FILE = "trees.txt"
-_ROUNDS_PER_CHECKPOINT = 10
-_PATIENCE = 5
-_ROWS_TO_SAMPLE, _MOST_NEGATIVES = 5000, 300_000
+_ROUNDS_PER_CHECKPOINT, _PATIENCE = 10, 4
+_IN_BUDGET, _NEGATIVES_PER_POSITIVE = 500, 10
+_FEWEST_NEGATIVES, _MOST_NEGATIVES = 20_000, 300_000
+_RARE = 0.02
 _CHUNK = 65_536
 
 
-@searching(leaves=[15, 4, 63], l2=[5.0, 30.0], one_hot=[False, True])
+@searching(leaves=[15, 4, 63], l2=[10.0, 30.0, 3.0], one_hot=[True, False])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TreeLearner:
     """Boosted trees on the plain log loss. docs/training.md explains each setting.
@@ -29,9 +33,9 @@ class TreeLearner:
     The classes are left unbalanced, since weighting a few positives up saturates the leaves.
     """
 
-    leaves: Annotated[int, Field(ge=2, le=4096)] = 15
-    l2: Annotated[float, Field(ge=0)] = 5.0
-    one_hot: bool = False
+    leaves: Leaves = 15
+    l2: Annotated[float, Field(ge=0)] = 10.0
+    one_hot: bool = True
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.1
     rounds: Annotated[int, Field(ge=1, le=100_000)] = 300
 
@@ -39,74 +43,86 @@ class TreeLearner:
         """Write the trees and their training record into `out`."""
         require_both_classes(data.train)
         rng = np.random.default_rng(seed)
-        pool = pooled(data.train, rng, _MOST_NEGATIVES)
-        parameters = self._parameters(len(pool.labels), int(rng.integers(2**31 - 1)))
+        pool, checkpoints = pooled(data.train, rng, negatives_for(data)), Checkpoints(data, rng)
+        parameters = self._parameters(pool, int(rng.integers(2**31 - 1)))
         booster = lightgbm.Booster(parameters, _dataset(pool, data.categories, parameters))
-        checkpoints = Checkpoints(data, rng)
-        self._grow(booster, checkpoints)
-        kept = checkpoints.best()
+        kept = self._grow(booster, checkpoints)
         text = booster.model_to_string(num_iteration=checkpoints.steps[kept])
         (out / _FILE).write_text(text, encoding="utf-8")
-        TrainingRecord(
-            steps=checkpoints.steps,
-            curves={checkpoints.curve_name: checkpoints.coverages},
-            best_step=checkpoints.steps[kept],
-            problems=checkpoints.problems(kept),
-        ).save(out)
+        checkpoints.record(kept).save(out)
 
     def load(self, directory: Path) -> Scorer:
         """The trees that `fit` wrote."""
         booster = lightgbm.Booster(model_str=(directory / _FILE).read_text(encoding="utf-8"))
         return lambda features: _margins(booster, features)
 
-    def _grow(self, booster: lightgbm.Booster, checkpoints: Checkpoints) -> None:
-        margins = np.zeros(len(checkpoints.sample.labels))
-        for done in range(0, self.rounds, _ROUNDS_PER_CHECKPOINT):
-            grown, until = (
-                booster.current_iteration(),
-                min(done + _ROUNDS_PER_CHECKPOINT, self.rounds),
-            )
-            for _ in range(done, until):
-                booster.update()
-            margins += _margins(booster, checkpoints.sample.features, start=grown)
-            checkpoints.observe(booster.current_iteration(), margins)
-            if len(checkpoints.steps) - checkpoints.best() > _PATIENCE:
-                return
+    def _grow(self, booster: lightgbm.Booster, checkpoints: Checkpoints) -> int:
+        """Boost, and give the later of the checkpoints with the best log loss and the best credit.
 
-    def _parameters(self, rows: int, seed: int) -> dict[str, Any]:
-        # One-side sampling keeps the positives and the hard negatives, and few of the easy rows.
+        Either alone can stop too soon: the credit by luck, and the log loss when prevalence drifts.
+        """
+        sample, losses = checkpoints.sample, []
+        margins = np.zeros(len(sample.labels))
+        for done in range(0, self.rounds, _ROUNDS_PER_CHECKPOINT):
+            grown = booster.current_iteration()
+            for _ in range(done, min(done + _ROUNDS_PER_CHECKPOINT, self.rounds)):
+                booster.update()
+            margins += _margins(booster, sample.features, start=grown)
+            checkpoints.observe(booster.current_iteration(), margins)
+            of_rows = np.logaddexp(0, np.where(sample.labels, -margins, margins))
+            losses.append(np.average(of_rows, weights=sample.weights))
+            kept = max(checkpoints.best(), int(np.argmin(losses)))
+            if len(losses) - kept > _PATIENCE:
+                break
+        return kept
+
+    def _parameters(self, pool: Sample, seed: int) -> dict[str, Any]:
+        # One-side sampling keeps rare positives and the hard negatives, and few of the easy rows.
         by_gradient = {"data_sample_strategy": "goss", "top_rate": 0.1, "other_rate": 0.15}
         at_random = {"bagging_fraction": 0.8, "bagging_freq": 1}
+        rare = pool.labels.mean() < _RARE and len(pool.labels) > _FEWEST_NEGATIVES
         return {
-            **(by_gradient if rows >= _ROWS_TO_SAMPLE else at_random),
+            **(by_gradient if rare else at_random),
             **({"max_cat_to_onehot": 2**16} if self.one_hot else {}),
             "objective": "binary",
             "num_leaves": self.leaves,
             "lambda_l2": self.l2,
             "learning_rate": self.learning_rate,
-            "feature_fraction": 0.7,
+            "feature_fraction": 0.5,
             "seed": seed,
             "deterministic": True,
-            "force_row_wise": True,
+            "force_col_wise": True,
             "num_threads": 1,
             "verbosity": -1,
         }
 
 
+def negatives_for(data: TrainingData) -> int:
+    """How many negatives the trees need: enough to fill the budget, and to outnumber positives."""
+    by_positives = _NEGATIVES_PER_POSITIVE * int(np.count_nonzero(data.train.labels))
+    wanted = max(_FEWEST_NEGATIVES, math.ceil(_IN_BUDGET / data.budget), by_positives)
+    return min(wanted, _MOST_NEGATIVES)
+
+
 def _dataset(
     pool: Sample, categories: tuple[int, ...], parameters: dict[str, Any]
 ) -> lightgbm.Dataset:
-    """Columns go by position, because LightGBM refuses many characters in a name."""
+    """A positive weighs 1 on average, so that thinning leaves the penalty's strength as it was.
+
+    Columns go by position, because LightGBM refuses many characters in a name.
+    """
     return lightgbm.Dataset(
         pool.features,
         pool.labels,
-        weight=None if pool.weights is None else pool.weights / pool.weights.mean(),
+        weight=None if pool.weights is None else pool.weights / pool.weights[pool.labels].mean(),
         categorical_feature=[at for at, codes in enumerate(categories) if codes],
         params=parameters,
     )
 
 
-def _margins(booster: lightgbm.Booster, features: np.ndarray, start: int = 0) -> np.ndarray:
+def _margins(
+    booster: lightgbm.Booster, features: NDArray[np.float32], start: int = 0
+) -> NDArray[np.float64]:
     margins = np.empty(len(features))
     for at in range(0, len(features), _CHUNK):
         margins[at : at + _CHUNK] = booster.predict(

@@ -12,7 +12,9 @@ from bandgate.judge.results import Scores
 from bandgate.learn import arms
 from bandgate.steps.dataset import StoredDataset
 from bandgate.steps.fitting import Fit, Job
+from bandgate.steps.refitting import for_final_fits
 from bandgate.study import Study
+from bandgate.study.arms import BLEND
 
 # Each value of `seed` owns a block of seeds: its first half for trials, its second for the fits.
 _SEED_BLOCK = 1000
@@ -45,15 +47,19 @@ def choose(study: Study, trials: Sequence[Fit], dataset: StoredDataset) -> Choic
     best = {name: max(fits, key=_merit) for name, fits in by_arm(trials).items()}
     scores = {name: best[name].validation_scores()[None] for name in study.challengers}
     validation = Scores(dataset.split("validation").rows, scores)
-    metric = study.gate.metric
-    return Choice(best, selection.choose_challenger(validation, list(scores), study.budget, metric))
+    favourites = [name for name in scores if _is_favourite(best[name])]
+    challenger = selection.choose_challenger(
+        validation, list(scores), study.budget, study.gate.metric, favourites=favourites
+    )
+    return Choice(best, challenger)
 
 
 def measure(study: Study, choice: Choice, fit_all: FitAll) -> list[Fit]:
-    """Each arm's chosen settings under fresh seeds, the same in every arm."""
+    """Each arm's chosen settings under fresh seeds, on the final fits' rows, alike for all."""
+    dataset = for_final_fits(study, choice.best[choice.challenger].job.dataset)
     first = study.seed * _SEED_BLOCK + _SEED_BLOCK // 2
     jobs = [
-        replace(trial.job, seed=first + i, stage="seed", number=i + 1)
+        replace(trial.job, seed=first + i, stage="seed", number=i + 1, dataset=dataset)
         for trial in choice.best.values()
         for i in range(study.seeds)
     ]
@@ -70,7 +76,14 @@ def by_arm(fits: Sequence[Fit]) -> dict[str, list[Fit]]:
 
 def _merit(trial: Fit) -> tuple[bool, float]:
     """A sound trial beats any that has problems, and that beats a failed one."""
-    if trial.value is None:
-        return False, -1.0
+    return _is_sound(trial), -1.0 if trial.value is None else trial.value
+
+
+def _is_sound(trial: Fit) -> bool:
     record = trial.record()
-    return not (record and record.problems), trial.value
+    return not (trial.failure or (record and record.problems))
+
+
+def _is_favourite(trial: Fit) -> bool:
+    """A blend seldom trails a single model, unless that one is aimed at a target and it is not."""
+    return trial.job.arm.learner == BLEND and not trial.job.study.target and _is_sound(trial)

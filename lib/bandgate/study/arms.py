@@ -11,6 +11,7 @@ INCUMBENT = "incumbent"
 """The name under which the `incumbent:` column stands among the arms."""
 
 DEFAULT_BASELINE = "ce"
+BLEND = "blend"
 
 
 class Arm(Section):
@@ -31,9 +32,9 @@ class Arm(Section):
 
 
 def default_arms(gate: Gate, *, budgeted: bool, unlabeled: bool, shifted: bool) -> dict[str, Arm]:
-    """Cross-entropy and LightGBM, and what each fact about the study adds to them."""
+    """Cross-entropy, LightGBM and the blend, and what each fact about the study adds to them."""
     losses = {DEFAULT_BASELINE: "cross-entropy"}
-    learners = ["lightgbm"]
+    learners = ["lightgbm", BLEND]
     if budgeted:
         losses |= {"pauc": "pauc", "hard-negatives": "hard-negatives"}
     if shifted:

@@ -1,0 +1,193 @@
+"""The `blend` arm: trees and networks, whose scores are put on one scale and averaged."""
+
+import json
+import shutil
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from bandgate.errors import require_format
+from bandgate.learn import objectives
+from bandgate.learn.checkpoints import Checkpoints
+from bandgate.learn.contract import Learner, Sample, Scorer, TrainingData, require_both_classes
+from bandgate.learn.network import Network
+from bandgate.learn.neural import NeuralLearner
+from bandgate.learn.ratios import Pairs, related_pairs, widened, with_ratios
+from bandgate.learn.recipe import Recipe
+from bandgate.learn.record import TrainingRecord
+from bandgate.learn.search import searching
+from bandgate.learn.thinning import pool_rows, pooled, typical_rows
+from bandgate.learn.trees import Leaves, TreeLearner, negatives_for
+
+BLEND_FORMAT = 1
+
+Kind = Literal["trees", "network"]
+Scores = NDArray[np.floating]
+
+_FILE = "blend.json"
+_CHUNK = 32_768
+_ROWS_FOR_ONE_OF_EACH = 1_000_000
+# The least likely comes first, since the last that validation cannot tell from the best is kept.
+_TREE_SHARES = (0.0, 1.0, 0.2, 0.4, 0.8, 0.6)
+_NARROWEST_SPREAD = 0.25
+
+
+class Member(BaseModel):
+    """A model in the folder `name`. It adds `weight * (score - centre) / spread` to the blend."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    name: Annotated[str, Field(pattern=r"^[\w-]+$")]
+    kind: Kind
+    centre: float = 0.0
+    spread: Annotated[float, Field(gt=0)] = 1.0
+    weight: float = 1.0
+
+    def scorer(self, directory: Path, pairs: Pairs) -> Scorer:
+        """Its own scores. Only trees see the ratios."""
+        if self.kind == "network":
+            return Network.load(directory / self.name).score
+        trees = TreeLearner().load(directory / self.name)
+        return lambda features: trees(with_ratios(features, pairs))
+
+    def scaled_to(self, scores: Scores, sample: Sample, budget: float) -> Self:
+        """With 0 at half the budget and -1 at four times it, so that members agree at the cut."""
+        levels = [1 - min(0.75, 4 * budget), 1 - budget / 2]
+        low, high = np.quantile(scores, levels, method="inverted_cdf", weights=sample.weights)
+        spread = max(high - low, _NARROWEST_SPREAD * scores.std()) or 1
+        return self.model_copy(update={"centre": float(high), "spread": float(spread)})
+
+    def share_of(self, scores: Scores) -> NDArray[np.float64]:
+        """What these scores of its own add to the blend's."""
+        return self.weight * (scores.astype(np.float64) - self.centre) / self.spread
+
+
+class Mixture(BaseModel):
+    """blend.json: the pairs of columns whose ratios the trees see, and the members."""
+
+    format: int = BLEND_FORMAT
+    pairs: Pairs
+    members: list[Member]
+
+
+@searching(leaves=[15, 6, 31], penalty=[1.0, 0.5, 0.15], learning_rate=[0.01, 0.005])
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BlendLearner:
+    """Fits `members` sets of trees and as many networks. docs/training.md explains each setting."""
+
+    members: Annotated[int, Field(ge=1, le=50)] | None = None
+    tree_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    leaves: Leaves = TreeLearner().leaves
+    penalty: Annotated[float, Field(ge=0)] = Recipe().penalty
+    learning_rate: Annotated[float, Field(gt=0)] = Recipe().learning_rate
+
+    def fit(self, data: TrainingData, *, seed: int, out: Path) -> None:
+        """Write each member into a folder of `out`, and beside them how they are mixed."""
+        require_both_classes(data.train)
+        rng = np.random.default_rng(seed)
+        pairs = related_pairs(typical_rows(data.train, rng), data.categories)
+        watch = Checkpoints(data, rng)
+        scores: dict[Member, Scores] = {}
+        for member in _sound(self._fit_members(data, pairs, rng, out), out):
+            own = member.scorer(out, pairs)(watch.sample.features)
+            scores[member.scaled_to(own, watch.sample, data.budget)] = own
+        mixed = _weighted(scores, self._tree_share(scores, watch.anew()))
+        for unused in {path.name for path in out.iterdir()} - {member.name for member in mixed}:
+            shutil.rmtree(out / unused)
+        mixture = Mixture(pairs=pairs, members=list(mixed))
+        (out / _FILE).write_text(mixture.model_dump_json(), encoding="utf-8")
+        _record(mixed, watch, out).save(out)
+
+    def load(self, directory: Path) -> Scorer:
+        """The blend that `fit` wrote."""
+        stored = json.loads((directory / _FILE).read_bytes())
+        require_format(stored.get("format"), BLEND_FORMAT, directory / _FILE)
+        mixture = Mixture.model_validate(stored)
+        scorers = {member: member.scorer(directory, mixture.pairs) for member in mixture.members}
+        return partial(_score, scorers)
+
+    def _fit_members(
+        self, data: TrainingData, pairs: Pairs, rng: np.random.Generator, out: Path
+    ) -> list[Member]:
+        def fitted(kind: Kind, number: int, learner: Learner, rows: TrainingData) -> Member:
+            member = Member(name=f"{kind}-{number}", kind=kind)
+            (out / member.name).mkdir()
+            learner.fit(rows, seed=int(rng.integers(2**31)), out=out / member.name)
+            return member
+
+        members, trees = [], TreeLearner(leaves=self.leaves)
+        count = self.members or (1 if len(data.train.labels) > _ROWS_FOR_ONE_OF_EACH else 2)
+        for number in range(1, count + 1):
+            members.append(fitted("trees", number, trees, _for_trees(data, pairs, rng)))
+            members.append(fitted("network", number, self._network(number), data))
+        return members
+
+    def _network(self, number: int) -> NeuralLearner:
+        """The band loss and cross-entropy by turns."""
+        recipe = Recipe(penalty=self.penalty, learning_rate=self.learning_rate)
+        if number % 2 == 0:
+            return NeuralLearner(objectives.cross_entropy, recipe)
+        beside = {key: choices[0] for key, choices in objectives.BESIDE_CROSS_ENTROPY.items()}
+        return NeuralLearner(objectives.pairwise_pauc, replace(recipe, **beside))
+
+    def _tree_share(self, scores: dict[Member, Scores], watch: Checkpoints) -> float:
+        if self.tree_share is not None:
+            return self.tree_share
+        for share in _TREE_SHARES:
+            mixed = _weighted(scores, share)
+            watch.observe(0, np.sum([each.share_of(own) for each, own in mixed.items()], axis=0))
+        return _TREE_SHARES[watch.kept()]
+
+
+def _for_trees(data: TrainingData, pairs: Pairs, rng: np.random.Generator) -> TrainingData:
+    """The rows with their ratios. They are thinned first, so that no large table is copied."""
+    categories = data.categories + (0,) * len(pairs)
+    train = pooled(data.train, rng, min(negatives_for(data), pool_rows(len(categories))))
+    validation = data.validation and widened(Checkpoints(data, rng).sample, pairs)
+    return TrainingData(widened(train, pairs), validation, categories, data.budget)
+
+
+def _problems(member: Member, out: Path) -> list[str]:
+    record = TrainingRecord.load(out / member.name)
+    return record.problems if record else []
+
+
+def _sound(members: list[Member], out: Path) -> list[Member]:
+    """Those whose fits had no problem, unless there are none."""
+    return [member for member in members if not _problems(member, out)] or members
+
+
+def _weighted(scores: dict[Member, Scores], tree_share: float) -> dict[Member, Scores]:
+    """Each kind's share goes equally to its members. Those with no weight are left out."""
+    kinds = [member.kind for member in scores]
+    shares = {"trees": tree_share, "network": 1 - tree_share}
+    if len(set(kinds)) == 1:
+        shares = {kinds[0]: 1.0}
+    return {
+        member.model_copy(update={"weight": shares[member.kind] / kinds.count(member.kind)}): own
+        for member, own in scores.items()
+        if shares[member.kind]
+    }
+
+
+def _record(mixed: dict[Member, Scores], watch: Checkpoints, out: Path) -> TrainingRecord:
+    """A step of the curve is one more member."""
+    running = np.cumsum([member.share_of(own) for member, own in mixed.items()], axis=0)
+    for count, scores in enumerate(running, start=1):
+        watch.observe(count, scores)
+    record = watch.record(-1)
+    problems = [*record.problems, *(each for member in mixed for each in _problems(member, out))]
+    return replace(record, problems=list(dict.fromkeys(problems)))
+
+
+def _score(scorers: dict[Member, Scorer], features: NDArray[np.float32]) -> NDArray[np.float64]:
+    total = np.zeros(len(features))
+    for at in range(0, len(features), _CHUNK):
+        for member, scorer in scorers.items():
+            total[at : at + _CHUNK] += member.share_of(scorer(features[at : at + _CHUNK]))
+    return total
