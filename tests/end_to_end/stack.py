@@ -83,14 +83,14 @@ class Stack:
         return (self.folder / f"{name}.log").read_text()
 
     @contextmanager
-    def servers(self, **prefect_settings):
+    def servers(self):
         with ExitStack() as running:
             running.enter_context(self._postgres())
             started = {
                 name: running.enter_context(
-                    self.process(name, self.command(name), self.environment(name) | settings)
+                    self.process(name, self.command(name), self.environment(name))
                 )
-                for name, settings in (("prefect", prefect_settings), ("mlflow", {}))
+                for name in ("prefect", "mlflow")
             }
             for name, process in started.items():
                 self._await_health(name, process)
