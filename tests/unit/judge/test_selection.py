@@ -57,6 +57,17 @@ def test_the_best_arm_without_a_failed_seed_is_chosen():
     assert choose_challenger(validation, ["dead", "shaky"], TENTH) == "shaky"
 
 
+@pytest.mark.parametrize(("copies", "chosen"), [(1, "favourite"), (100, "other")])
+def test_a_favourite_yields_only_to_a_lead_that_is_more_than_luck(copies, chosen):
+    missing_one = np.where(np.arange(100) == 0, -100, GOOD)
+    arms = {"other": GOOD, "favourite": missing_one, "failed": FAILED}
+    tiled = {name: np.tile(scores, (1, copies)) for name, scores in arms.items()}
+    validation = Scores(Rows(np.tile(ROWS.labels, copies)), tiled)
+    favourites = ["favourite", "failed"]
+    assert choose_challenger(validation, list(arms), TENTH, favourites=favourites) == chosen
+    assert choose_challenger(validation, list(arms), TENTH) == "other"
+
+
 def test_the_best_seed_ships_with_the_threshold_that_fills_the_budget():
     validation = Scores(ROWS, {"a": np.array([FAILED, POOR, GOOD]), "b": np.array([FAILED])})
     assert ship(validation, "a", TENTH) == Shipped(2, -9.0, 0.1)

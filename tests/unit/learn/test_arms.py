@@ -46,7 +46,7 @@ def test_importing_arms_loads_no_learning_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-@pytest.mark.parametrize("name", [*arms.LOSSES, "lightgbm"])
+@pytest.mark.parametrize("name", [*arms.LOSSES, "lightgbm", "blend"])
 def test_a_built_in_arm_has_distinct_trials_that_build(name):
     built_in = arm(loss=name) if name in arms.LOSSES else arm(learner=name)
     arms.check_arm(name, built_in)

@@ -117,6 +117,12 @@ def test_trees_on_forty_positives_do_not_saturate(fit, shifted):
     assert record.problems == []
 
 
+def test_trees_on_thinned_negatives_still_give_the_true_odds(fit, shifted):
+    train, test = shifted(100_000, 0, prevalence=0.01), shifted(20_000, 1, prevalence=0.01)
+    scorer, _ = fit(TrainingData(train, test, (0,) * 4, 0.05), "lightgbm")
+    assert np.mean(1 / (1 + np.exp(-scorer(test.features)))) == pytest.approx(0.01, rel=0.15)
+
+
 def test_a_band_of_less_than_one_row_says_how_many_it_takes(fit, shifted):
     small = TrainingData(shifted(64, 0, prevalence=0.2), None, (0,) * 4, 0.005)
     (problem,) = fit(small, "pauc", steps=10)[1].problems

@@ -1,0 +1,119 @@
+"""The search, the choice and the final fits, through the real steps."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bandgate.rows import Rows
+from bandgate.steps import judging, preparing, searching, weighing
+from bandgate.steps.fitting import fit_each
+from bandgate.steps.opening import open_study
+from bandgate.steps.refitting import holdout
+from bandgate.store import Store
+from bandgate.study import Study
+from tests.tables import payments, write_study
+
+SPY = """
+    import numpy as np
+
+    class Spy:
+        def fit(self, data, *, seed, out):
+            np.savez(out / "seen.npz", train=data.train.features, held=data.validation.features)
+
+        def load(self, directory):
+            return lambda x: x[:, 0] * x[:, 2]
+"""
+SPIES = {"ce": {"learner": "acme:Spy"}, "spy": {"learner": "acme:Spy", "with": {}}}
+BLEND = {"ce": SPIES["ce"], "blend": {"learner": "blend", "with": {"members": 1}}}
+
+
+@pytest.fixture
+def run(tmp_path, plug_in):
+    plug_in(SPY)
+
+    def steps(frame, **keys):
+        study = open_study(write_study(frame, tmp_path / "study.yaml", **{"seeds": 1} | keys))
+        dataset = preparing.prepare(study, preparing.identify(study), Store(tmp_path))
+        dataset = weighing.weigh(study, dataset)
+        trials = searching.search(study, dataset, fit_each)
+        fits = searching.measure(study, searching.choose(study, trials, dataset), fit_each)
+        return study, dataset, trials, fits
+
+    return steps
+
+
+def identities(features):
+    return set(map(tuple, features[:, [0, 2]].tolist()))
+
+
+def seen(fit):
+    with np.load(fit.model_folder / "seen.npz") as stored:
+        return identities(stored["train"]), identities(stored["held"])
+
+
+def study_of(**keys):
+    return Study.model_validate(
+        {"name": "s", "data": Path("s"), "label": "y", "budget": "5%"} | keys
+    )
+
+
+def test_every_arm_learns_from_more_rows_and_the_threshold_comes_from_the_rest(run):
+    study, dataset, trials, fits = run(payments(20_000), arms=SPIES)
+    train, validation = (identities(dataset.split(n).features) for n in ("train", "validation"))
+    (learnt, held), of_other_arm = map(seen, fits)
+
+    assert seen(trials[0]) == (train, validation)
+    assert (learnt, held) == of_other_arm
+    assert learnt == train | (validation - held)
+    assert held < validation
+    assert len(held) == pytest.approx(len(validation) / 4, rel=0.01)
+    scores = np.float32(list(held)).prod(axis=1)
+    assert np.mean(scores >= judging.ship(study, fits[1:]).threshold) == pytest.approx(0.04, 0.03)
+
+
+def test_validation_stays_whole_where_the_threshold_is_part_of_the_metric(run):
+    _, _, trials, fits = run(payments(20_000), arms=SPIES, gate={"metric": "f1"})
+    assert seen(fits[0]) == seen(trials[0])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"negatives": "unlabeled", "weight": "w"},
+        {"gate": {"metric": "f1"}, "budget": None},
+        {"gate": {"metric": "auc"}, "budget": None},
+        {"target": "payments.parquet"},
+    ],
+    ids=["unlabeled and weighted", "f1", "auc", "target"],
+)
+def test_the_blend_learns_under_every_kind_of_study(run, keys):
+    frame = payments(4000).assign(w=np.random.default_rng(0).uniform(1, 2, 4000))
+    *_, (rule, blend) = run(frame, arms=BLEND, **keys)
+    assert blend.record().problems == []
+    assert blend.value > 0.8 * rule.value
+
+
+def test_the_holdout_in_time_is_the_newest_whole_days():
+    times = np.datetime64("2026-01-01T00") + np.arange(200 * 24).astype("timedelta64[h]")
+    rows, study = Rows(np.arange(len(times)) % 10 == 0, times), study_of(time="t")
+    assert np.array_equal(holdout(study, rows), np.arange(len(times)) >= 150 * 24)
+    assert holdout(study, Rows(rows.labels[: 40 * 24], times[: 40 * 24])) is None
+
+
+@pytest.mark.parametrize(("key", "role"), [("group", "groups"), ("entity", "entities")])
+def test_the_holdout_splits_no_group(key, role):
+    rng = np.random.default_rng(0)
+    owners = rng.integers(3000, size=12_000) * 10**9
+    held = holdout(study_of(**{key: "g"}), Rows(rng.random(12_000) < 0.05, **{role: owners}))
+    assert held.any()
+    assert not set(owners[held]) & set(owners[~held])
+
+
+@pytest.mark.parametrize(
+    ("rows", "positives", "share"),
+    [(4000, 400, 1 / 4), (1200, 400, 1 / 2), (600, 300, None), (4000, 19, None)],
+)
+def test_the_holdout_grows_until_it_can_place_a_threshold(rows, positives, share):
+    held = holdout(study_of(), Rows(np.arange(rows) < positives))
+    assert held is None if share is None else held.mean() == pytest.approx(share, abs=0.01)
