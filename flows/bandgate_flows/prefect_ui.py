@@ -25,6 +25,7 @@ from bandgate_flows.prefect_api import has_server
 from bandgate_tasks.locations import without_credentials
 
 VERDICT_CHANGED = "bandgate.verdict.changed"
+COLUMNS = 74  # what a block of code shows in Prefect's UI without scrolling
 
 
 def run_name(study: str) -> str:
@@ -66,7 +67,7 @@ def show_verdict(study: str, verdict: Verdict) -> None:
         if (previous := _last_decision(key)) != verdict.verdict:
             _announce_change(study, verdict, previous, link)
         heading = f"[Open the run in MLflow](<{link}>)\n\n" if link else ""
-        page = heading + code_block(summary(verdict))
+        page = heading + code_block(summary(verdict, COLUMNS))
         attach(page, key, description=verdict.verdict, decision=verdict.verdict)
 
 

@@ -162,7 +162,7 @@ def test_a_scheduled_study_is_triggered_from_elsewhere_promoted_and_scores(
     run = newest_run(api, "payments")
     assert (run.state.is_completed(), run.state.name) == (True, "ADOPT")
     shown = artifacts_of(api, run)
-    assert summary(verdict) in shown["ADOPT"].data
+    assert summary(verdict, prefect_ui.COLUMNS) in shown["ADOPT"].data
     assert link in shown["ADOPT"].data
 
     promoted = bandgate(*recipe("Promote")[1:])
@@ -191,7 +191,7 @@ def test_a_reviewer_gets_from_prefect_to_the_report_and_the_arms_in_mlflow(stack
         tab.wait_for_url(re.compile("dashboard"))
         tab.goto(f"{stack.prefect}/v2/artifacts/artifact/{artifact.id}")
         link = tab.get_by_role("link", name="Open the run in MLflow").get_attribute("href")
-        assert summary(verdict) in tab.locator("pre").first.inner_text()
+        assert summary(verdict, prefect_ui.COLUMNS) in tab.locator("pre").first.inner_text()
 
         tab.goto(link)
         tab.get_by_role("tab", name="Artifacts").click()

@@ -13,6 +13,7 @@ from bandgate.report.pens import BLUE, MUTED, VERMILION, pens
 
 _MOST_BARS = 35
 _LONGEST_LABEL = 6
+_PERIODS_FOR_THREE_DATES = 10
 
 
 def coverage_by_budget(verdict: Verdict) -> Chart | None:
@@ -129,10 +130,11 @@ def _as_one(periods: Sequence[PeriodResult]) -> PeriodResult:
 
 def _date_axis(axes: Axes, periods: Sequence[PeriodResult]) -> None:
     last = len(periods) - 1
-    ticks = sorted({0, last // 2, last} if last > 3 else {0, last})
+    has_room = last >= _PERIODS_FOR_THREE_DATES
+    ticks = sorted({0, last // 2, last} if has_room else {0, last})
     axes.set_xticks(ticks, [periods[at].start[:10] for at in ticks])
     axes.set_xlim(-0.6, last + 0.6)
-    if last > 3:
+    if has_room:
         first_label, *_, last_label = axes.get_xticklabels()
         first_label.set_horizontalalignment("left")
         last_label.set_horizontalalignment("right")

@@ -161,4 +161,4 @@ def _facts(verdict: Verdict, writers: Mapping[str, Callable[[Verdict], str]]) ->
 
 def _finding(check: Check, told: Iterable[str]) -> Check:
     said = any(check.message in sentence for sentence in told)
-    return Check(check.name, check.status, "See above.") if said else check
+    return Check(check.name, check.status, "Told above, with the decision.") if said else check

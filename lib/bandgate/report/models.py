@@ -15,7 +15,7 @@ _RECIPES = {
     "recall-at-quantile": _FOR_THE_TOP,
     "hard-negatives": "a neural network trained on its worst false alarms",
     "lightgbm": "a set of boosted decision trees",
-    "blend": "a mix of boosted decision trees and a neural network",
+    "blend": "a mix of boosted decision trees and neural networks",
     "pu-band": "a neural network trained for the top of the ranking, from positives alone",
     "two-step": "a neural network trained on rows weighted to resemble the target",
     "surrogate": "a model trained on the metric itself",

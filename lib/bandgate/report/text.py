@@ -16,7 +16,7 @@ _WIDTH = 100
 _WIDEST_LABEL = 36
 
 
-def summary(verdict: Verdict) -> str:
+def summary(verdict: Verdict, width: int = _WIDTH) -> str:
     """The first screen. Its first word is the decision, and it ends without a line break."""
     screen = first_screen(verdict)
     checks = [_check_fact(check) for check in screen.findings]
@@ -25,12 +25,12 @@ def summary(verdict: Verdict) -> str:
     labelled = (*screen.notices, *screen.results, *screen.terms, *checks)
     label_width = max(len(fact.label) for fact in labelled)
     blocks = [
-        _plain(_literal(f"{verdict.verdict}: {screen.headline}")),
-        _plain(_literal(screen.gist)),
-        _labelled(screen.notices, label_width),
-        _labelled([Fact("-", reason) for reason in verdict.reasons], label_width=1),
-        _arms(screen),
-        *(_labelled(facts, label_width) for facts in (screen.results, screen.terms, checks)),
+        _plain(_literal(f"{verdict.verdict}: {screen.headline}"), width),
+        _plain(_literal(screen.gist), width),
+        _labelled(screen.notices, label_width, width),
+        _labelled([Fact("-", reason) for reason in verdict.reasons], label_width=1, width=width),
+        _arms(screen, width),
+        *(_labelled(facts, label_width, width) for facts in (screen.results, screen.terms, checks)),
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -45,7 +45,7 @@ def check_lines(checks: Iterable[Check]) -> str:
     )
     for check in checks:
         table.add_row(*map(_literal, (_status(check), check.name, check.message)))
-    return _plain(table)
+    return _plain(table, _WIDTH)
 
 
 def _status(check: Check) -> str:
@@ -56,7 +56,7 @@ def _check_fact(check: Check) -> Fact:
     return Fact(f"Check {_status(check)}", f"{check.name}: {check.message}")
 
 
-def _arms(screen: FirstScreen) -> str:
+def _arms(screen: FirstScreen, width: int) -> str:
     if not screen.arms:
         return ""
     figures = (Column(justify="right", no_wrap=True) for _ in screen.columns)
@@ -64,14 +64,14 @@ def _arms(screen: FirstScreen) -> str:
     table.add_row("", *screen.columns)
     for arm in screen.arms:
         table.add_row(_literal(f"{arm.name} ({arm.role})" if arm.role else arm.name), *arm.cells)
-    return _plain(table)
+    return _plain(table, width)
 
 
-def _labelled(facts: Sequence[Fact], label_width: int) -> str:
+def _labelled(facts: Sequence[Fact], label_width: int, width: int) -> str:
     table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for fact in facts:
         table.add_row(fact.label.ljust(label_width), _literal(fact.text))
-    return _plain(table)
+    return _plain(table, width)
 
 
 def _literal(text: str) -> Text:
@@ -79,11 +79,11 @@ def _literal(text: str) -> Text:
     return Text(printable(text), overflow="fold")
 
 
-def _plain(content: RenderableType) -> str:
+def _plain(content: RenderableType, width: int) -> str:
     page = io.StringIO()
     Console(
         file=page,
-        width=_WIDTH,
+        width=width,
         height=1,
         color_system=None,
         force_jupyter=False,

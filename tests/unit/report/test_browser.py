@@ -1,13 +1,11 @@
 """The page in a real Chromium: the one on PATH, or the one that BANDGATE_CHROMIUM names."""
 
-import os
 import re
-import shutil
 from html import escape
 
 import pytest
-from playwright.sync_api import sync_playwright
 
+from tests.programs import chromium
 from tests.unit.report.verdicts import MARKUP, ODD_NAMES, page_of, verdict_of
 
 PHONE = {"width": 375, "height": 700}
@@ -34,12 +32,8 @@ FAINTEST = """([selector, paint]) => {
 
 @pytest.fixture(scope="module")
 def browser():
-    path = os.environ.get("BANDGATE_CHROMIUM") or shutil.which("chromium")
-    if not path:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("Chromium was not found. Put `chromium` on PATH, or set BANDGATE_CHROMIUM.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture

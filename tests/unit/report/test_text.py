@@ -65,6 +65,12 @@ def test_the_headline_says_what_to_do_and_every_reason_follows(kind, opening):
     assert all(reason in flat(text) for reason in verdict.reasons)
 
 
+def test_a_narrower_screen_loses_no_word():
+    wide, narrow = summary(verdict_of("champion")), summary(verdict_of("champion"), 74)
+    assert max(map(columns, narrow.split("\n"))) <= 74
+    assert sorted(narrow.split()) == sorted(wide.split())
+
+
 def test_the_table_and_the_lift_quote_the_verdict():
     verdict = verdict_of("adopt")
     text, lift = summary(verdict), verdict.lift
