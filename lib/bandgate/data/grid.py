@@ -79,9 +79,7 @@ class Grid:
 
     @property
     def _has_gap_rows(self) -> bool:
-        """Whether an empty row can be a row of gaps, and not just layout."""
-        wanted = set(self.request.wanted)
-        return self.request.gap_rows and set(self.request.names(self.header.names)) <= wanted
+        return self.request.has_gap_rows(self.header.names)
 
     def _locate(self, row: int) -> str:
         records = self._body() if self._has_gap_rows else (r for r in self._body() if r.filled)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_high, multimode
 
+from bandgate.data.cells import NON_TEXT_GAPS
 from bandgate.data.names import name_key
 from bandgate.data.source import Request
 from bandgate.errors import BandgateError
@@ -71,9 +72,10 @@ def find_header(head: list[Record], request: Request) -> Header:
             f"should be. If the file has no header, list its {len(found.cells):,} names "
             "under `columns`."
         )
-    if _starts_with_units(body, request):
-        return Header(_as_wide_as(body, found.cells), body[0].last_line, at, has_units=True)
-    return Header(_as_wide_as(body, found.cells), found.last_line, titles=at)
+    names = _as_wide_as(body, found.cells)
+    if _starts_with_units(body) and not (request.has_gap_rows(names) and _could_be_data(body)):
+        return Header(names, body[0].last_line, at, has_units=True)
+    return Header(names, found.last_line, titles=at)
 
 
 def usual_width(records: Sequence[Record]) -> int:
@@ -103,7 +105,7 @@ def _first_full(head: list[Record]) -> int:
     )
 
 
-def _starts_with_units(body: list[Record], request: Request) -> bool:
+def _starts_with_units(body: list[Record]) -> bool:
     """Whether the first row holds only dashes and units, unlike those below it."""
     like_units = [all(_UNIT.fullmatch(cell.strip()) for cell in r.cells) for r in body]
     if len(body) < 2 or not like_units[0]:
@@ -111,12 +113,16 @@ def _starts_with_units(body: list[Record], request: Request) -> bool:
     marks = {cell.strip() for cell in body[0].cells} - {""}
     if not marks <= {cell.strip() for record in body[1:] for cell in record.cells}:
         return not like_units[1]
-    if request.gap_rows and not any(like_units[1:]):
-        raise BandgateError(
-            f"{request.path}, line {body[0].line:,}: it could be a row of units, or of gaps as "
-            "other rows write them. Delete it, or make its cells empty."
-        )
     return not any(like_units[1:])
+
+
+def _could_be_data(body: list[Record]) -> bool:
+    """Whether the first row has nothing but gaps above the numbers of the others."""
+    return all(
+        top.strip() in NON_TEXT_GAPS or not _NUMBER.fullmatch(cell)
+        for record in body[1:]
+        for top, cell in zip(body[0].cells, record.cells, strict=False)
+    )
 
 
 def _as_wide_as(body: list[Record], names: list[str]) -> list[str]:

@@ -53,6 +53,10 @@ class Request:
         optional = (*self.optional, *self.text, *self.numbers, *self.times)
         return final_names(self.path, found, self.wanted, optional)
 
+    def has_gap_rows(self, found: Sequence[str]) -> bool:
+        """Whether, in a file with these columns, a row of gaps is data and not just layout."""
+        return self.gap_rows and set(self.names(found)) <= set(self.wanted)
+
     def asks_for(self, name: str) -> bool:
         """Whether the caller has a use for this very column."""
         return name in self.wanted or name in self.optional or name in self.numbers

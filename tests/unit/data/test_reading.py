@@ -99,6 +99,14 @@ def test_a_saved_variant_gives_the_clean_frame(save, variant):
     assert_frame_equal(read_table(save(VARIANTS[variant]), wanted=["is_fraud"]), EXPECTED)
 
 
+@pytest.mark.parametrize(
+    ("first", "rows"), [("-,-", 3), (",USD", 3), ("[kg],-", 2)], ids=["gaps", "a code", "units"]
+)
+def test_in_a_file_of_features_a_first_row_that_can_be_scored_keeps_its_place(save, first, rows):
+    path = save(f"a,b\n{first}\n1,CHF\n3,NOK\n")
+    assert len(read_table(path, wanted=["a", "b"], numbers=["a"])) == rows
+
+
 @pytest.mark.parametrize("content", [CLEAN, "\n".join(LINES[1:]), "Title\n" + "\n".join(LINES[1:])])
 def test_columns_name_a_file_and_cost_it_no_row(save, content):
     assert_frame_equal(read_table(save(content), columns=NAMES), EXPECTED)
@@ -115,7 +123,6 @@ REFUSED = {
     'a,b,c\n1,",0\n2,x,1\n3,",0\n': "line 2: .*stray quotes",
     "a,b\n1,Привет\n".encode("cp1251"): "line 2: .*`read.encoding`",
     "a,b\né,1\n".encode() + b"\xe9,2\n": "line 3: .*`read.encoding`",
-    "a,b\n-,-\n1,-\n3,4\n": "line 2: it could be a row of units, or of gaps",
     gzip.compress(CLEAN.encode())[:-12]: "cut short",
     b"PAR1 and no more": "damaged",
     b"\xd0\xcf\x11\xe0 an old workbook": "not a table in a known format",
