@@ -66,7 +66,7 @@ class Judged:
     def as_champion(self):
         """Its shipped model, as the registry would hand it back."""
         shipped = describing.shipped_fit(self.verdict, self.fits)
-        return champion.Champion(1, pack(*shipped, "ADOPT", self.sources))
+        return champion.Champion(1, pack(*shipped, "ADOPT"))
 
     def check(self, name):
         return next((check for check in self.verdict.checks if check.name == name), None)

@@ -25,6 +25,9 @@ from bandgate.study import Study
 
 __all__ = ["Dataset", "Split", "build_dataset", "feature_columns", "load_tables", "split_positions"]
 
+WHOLE_TABLE = "table-"
+"""What starts the kind of a mark that a split has for every positive of its table."""
+
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
@@ -133,7 +136,7 @@ def _encode(
 ) -> dict[str, Split]:
     """A table's splits. If they are `dealt`, each is also marked by all the table's positives."""
     found = marks(table, study, ignore=_scores(study), scores=_scores(study))
-    whole = {f"table-{kind}": hashes for kind, hashes in found.items()} if dealt else {}
+    whole = {WHOLE_TABLE + kind: hashes for kind, hashes in found.items()} if dealt else {}
     positives = np.flatnonzero(table.labels)
     scores = table.frame[study.incumbent].to_numpy(np.float64) if study.incumbent else None
     splits = {}

@@ -9,13 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bandgate.data.cells import is_text
+from bandgate.data.dataset import load_tables
 from bandgate.data.names import name_key
 from bandgate.data.seen import Digests, Key, in_parts, row_digests
 from bandgate.data.splitting import Positions
 from bandgate.data.table import Table
 from bandgate.data.times import to_times
 from bandgate.serving import Model
-from bandgate.steps.preparing import Sources
+from bandgate.steps.preparing import Sources, require_unchanged
 from bandgate.steps.tables import reload
 from bandgate.study import Study
 
@@ -41,10 +42,10 @@ class ChampionRows:
         codes, missing = model.encoding.text_columns, model.card.read.missing
         as_typed = all(is_text(frame[name]) for frame in frames for name in codes if name in frame)
         if not as_typed or set(missing) != set(study.read.missing):
+            its_own = _read_as_by(model, study, tables[0].frame.columns.tolist())
             del tables, frames
-            text = (*study.read.text, *codes)
-            read = study.read.model_copy(update={"missing": missing, "text": text})
-            tables, _ = reload(study.model_copy(update={"read": read}), sources)
+            tables = load_tables(its_own)
+            require_unchanged(study, sources)
             frames = [_needed(table, model, key) for table in tables]
         return cls(study, model, key, frames, parts)
 
@@ -69,6 +70,20 @@ class ChampionRows:
             keys = to_times(keys, self.study.read)
         encoded = (self.model.encoding.transform(frame, rows[some]) for some in in_parts(len(rows)))
         return row_digests(encoded, self.key, keys)
+
+
+def _read_as_by(model: Model, study: Study, columns: Sequence[str]) -> Study:
+    """Other columns may not be readable in the model's way, so none of them is insisted on."""
+    text, needed = model.encoding.text_columns, set(map(name_key, model.encoding.names))
+    read = {"missing": model.card.read.missing, "text": (*study.read.text, *text)}
+    others = (name for name in columns if name_key(name) not in needed)
+    return study.model_copy(
+        update={
+            "read": study.read.model_copy(update=read),
+            "exclude": (*study.exclude, *others),
+            "incumbent": None,
+        }
+    )
 
 
 def _wanted(model: Model, key: Key | None) -> list[str]:

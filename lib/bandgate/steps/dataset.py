@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from bandgate.checks import Check
-from bandgate.data.dataset import Split
+from bandgate.data.dataset import WHOLE_TABLE, Split
 from bandgate.data.encoding import Encoding
+from bandgate.data.hashing import Hashes
 from bandgate.data.split import take_rows
 from bandgate.rows import Rows
 from bandgate.store import Ref, Store
 
 SPLITS = ("train", "validation", "test")
 ENCODING, TARGET, TARGET_CLUSTERS = "encoding.json", "target.npy", "target-clusters.npy"
+OWNERS = "owners.npy"
 CHAMPION_SCORES, UNSEEN = "scores.npy", "unseen.npy"
 
 _CHECKS = TypeAdapter(list[Check])
@@ -77,6 +79,19 @@ class StoredDataset:
         """The test rows that are judged."""
         rows, unseen = self.split("test").rows, self.unseen()
         return rows if unseen is None else take_rows(rows, unseen)
+
+    def test_marks(self) -> dict[str, Hashes]:
+        """The marks of the positives that are judged. Rows left out are no fresh evidence."""
+        test, unseen = self.split("test"), self.unseen()
+        kept = slice(None) if unseen is None else np.isin(np.flatnonzero(test.rows.labels), unseen)
+        return {
+            kind: marks if kind.startswith(WHOLE_TABLE) else marks[kept]
+            for kind, marks in test.marks.items()
+        }
+
+    def owners(self) -> Hashes | None:
+        """Whose the training and validation rows are, as digests, if the split goes by that."""
+        return self._array(OWNERS)
 
     def target(self) -> NDArray[np.float32] | None:
         return self._array(TARGET)

@@ -34,7 +34,7 @@ def gate(study: Study, challenger: str, fits: Sequence[Fit], checks: Sequence[Ch
     seeds, dataset = by_arm(fits), fits[0].job.dataset
     shipped, thresholds = ship(study, seeds[challenger]), _freeze(study, fits)
 
-    test, marks = _test_scores(study, fits), dataset.split("test").marks
+    test, marks = _test_scores(study, fits), dataset.test_marks()
     choices = (challenger, shipped.index, thresholds, study.seed)
     asked = question(test.rows, test.arms, study.budget, study.gate, *choices)
     alpha = alpha_per_look(study.gate)

@@ -15,10 +15,8 @@ from bandgate.serving import ModelCard
 from bandgate.steps.dataset import StoredDataset
 from bandgate.steps.fitting import Fit
 from bandgate.steps.judging import ship
-from bandgate.steps.preparing import Sources
 from bandgate.steps.publishing import write_model
 from bandgate.steps.searching import by_arm
-from bandgate.steps.tables import reload
 from bandgate.study import Arm, Study
 
 UNGATED = "UNGATED"
@@ -50,14 +48,14 @@ class Pack:
         return (self.folder / _PLUGINS).read_text(encoding="utf-8") == plugins_digest(card.arm)
 
 
-def pack(fit: Fit, threshold: float, verdict: str, sources: Sources) -> Pack:
+def pack(fit: Fit, threshold: float, verdict: str) -> Pack:
     """Pack a fit, unless the store already holds it packed."""
     study, dataset = fit.job.study, fit.job.dataset
 
     def build(out: Path) -> None:
         packed = Pack(out / "pack")
         write_model(packed.model_folder, fit, threshold, verdict)
-        _seen(study, sources, dataset).save(packed.folder / _SEEN)
+        _seen(study, dataset).save(packed.folder / _SEEN)
         (packed.folder / _PLUGINS).write_text(plugins_digest(fit.job.arm), encoding="utf-8")
 
     inputs = {
@@ -91,12 +89,11 @@ def plugins_digest(arm: Arm) -> str:
     return fingerprint(sorted(map(file_digest, scoring_code(arm))))
 
 
-def _seen(study: Study, sources: Sources, dataset: StoredDataset) -> Seen:
-    splits, key, keys = [dataset.split(name) for name in _LEARNT_FROM], Key.of(study), None
-    if key and key.role == "time":
-        keys = pd.concat(pd.Series(split.rows.times) for split in splits)
-    elif key:  # the stored codes of groups mean nothing in another table
-        tables, parts = reload(study, sources)
-        keys = tables[0].frame[key.column].take(np.concatenate([parts[n] for n in _LEARNT_FROM]))
+def _seen(study: Study, dataset: StoredDataset) -> Seen:
+    """From the store alone, since a newer export may have replaced the table by now."""
+    splits, key = [dataset.split(name) for name in _LEARNT_FROM], Key.of(study)
     encoded = (split.features[some] for split in splits for some in in_parts(len(split.rows)))
-    return Seen.of(key, row_digests(encoded, key, keys))
+    if (owners := dataset.owners()) is not None:
+        return Seen.of(key, {**row_digests(encoded, None, None), "key": owners})
+    times = pd.concat(pd.Series(split.rows.times) for split in splits) if key else None
+    return Seen.of(key, row_digests(encoded, key, times))

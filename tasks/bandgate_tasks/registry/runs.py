@@ -80,14 +80,14 @@ def record(
     assert verdict.mlflow_run_id is not None
     client = open_client(home)
     if verdict.verdict is Decision.ADOPT and (shipped := shipped_fit(verdict, fits)):
-        packed = pack(*shipped, verdict.verdict, sources)
+        packed = pack(*shipped, verdict.verdict)
         version = _nominate(client, home, began, study, verdict, packed)
         verdict = verdict.model_copy(update={"model_version": version})
     else:
         with reaching(home):
             _withdraw(client, study.name)
     if began.champion is None and fits:
-        _leave_initial(client, home, str(verdict.mlflow_run_id), study, sources, fits)
+        _leave_initial(client, home, str(verdict.mlflow_run_id), study, fits)
     return verdict
 
 
@@ -124,18 +124,13 @@ def _withdraw(client: MlflowClient, study: str) -> None:
 
 
 def _leave_initial(
-    client: MlflowClient,
-    home: Path,
-    run_id: str,
-    study: Study,
-    sources: Sources,
-    fits: Sequence[Fit],
+    client: MlflowClient, home: Path, run_id: str, study: Study, fits: Sequence[Fit]
 ) -> None:
     """`promote --initial` may come from another machine, or after the cache was pruned."""
     if study.incumbent:
         initial = HAS_INCUMBENT
     elif best := best_on_validation(study, fits):
-        initial = models.log_model(client, home, run_id, pack(*best, UNGATED, sources)).model_id
+        initial = models.log_model(client, home, run_id, pack(*best, UNGATED)).model_id
     else:
         initial = NO_SOUND_ARM
     with reaching(home):

@@ -8,7 +8,7 @@ import pytest
 
 from bandgate import BandgateError, coverage
 from bandgate.serving import Model
-from bandgate.steps import champion
+from bandgate.steps import champion, preparing
 from bandgate.study.files import dump_study, load_study
 from tests.studies import GUESS, blurred, judge, rows_of
 from tests.tables import payments, write_study
@@ -233,3 +233,33 @@ def test_the_champion_reads_gaps_and_codes_as_it_did_in_its_own_study(workdir):
 
     assert judged.verdict.arms["champion"].value == first.verdict.shipped.value
     assert judged.check("champion").status == "pass"
+
+
+def test_a_new_column_with_its_own_mark_of_a_gap_is_no_concern_of_the_champion(workdir):
+    first = judge(payments(), arms=FAIR, data="payments.csv", group="note")
+    live, marked = first.as_champion(), np.resize(["0.5", "1.5", "unknown"], 12_000)
+    keys = {"data": "payments.csv", "group": "note", "read": {"missing": "unknown"}}
+    judged = judge(payments().assign(age=marked), against=live, arms=GOOD, **keys)
+
+    assert judged.verdict.arms["champion"].value == first.verdict.shipped.value
+
+
+def test_rows_that_only_pad_the_test_split_buy_neither_a_first_look_nor_power(workdir):
+    first = judge(dated(), arms=FAIR, **BY_TIME)
+    padded = judge(against=first.as_champion(), arms=GOOD, **BY_TIME, split={"test": 0.6})
+    powers = [
+        [check.message for check in preparing.check_evidence(run.study, run.fits[0].job.dataset)]
+        for run in (first, padded)
+    ]
+
+    assert padded.verdict.rows["test"] == first.verdict.rows["test"]
+    assert (padded.verdict.looks.number, powers[1]) == (2, powers[0])
+
+
+def test_a_model_is_packed_whole_though_its_table_was_replaced_during_the_fits(workdir):
+    first = judge(dated(), arms=FAIR, **BY_CARD)
+    dated(seed=1).to_parquet("payments.parquet")
+    live = first.as_champion()
+
+    judged = judge(restated(dated()), against=live, arms=GOOD, **BY_CARD | WIDER)
+    assert judged.verdict.rows["test"] == first.verdict.rows["test"]
