@@ -61,7 +61,7 @@ class Judged:
         )
         run = client.create_run(place, tags={"verdict": self.verdict.verdict.value})
         verdict = self.verdict.model_copy(update={"mlflow_run_id": run.info.run_id})
-        return registry.record(home(), self.began, self.study, self.sources, verdict, self.fits)
+        return registry.record(home(), self.began, self.study, verdict, self.fits)
 
     def as_champion(self):
         """Its shipped model, as the registry would hand it back."""

@@ -5,6 +5,6 @@ data: ../flights/flights.parquet
 label: cancelled
 time: time_hour
 
-# F1 adds the arms cv-plug-in and surrogate to ce and lightgbm.
+# F1 adds the arms cv-plug-in and surrogate to ce, lightgbm and blend.
 gate:
   metric: f1

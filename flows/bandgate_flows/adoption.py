@@ -59,7 +59,8 @@ def adoption(
             study = champion.against(study, standing.champion)
             tracker = Tracker(store.home, study, lease.run)
         try:
-            publishing.start(outputs, study)
+            with outputs.claimed(for_a_run=True):
+                publishing.start(outputs, study)
             end_abandoned_runs(store.home, study.name)
             sources = identify(study)
             tracker.log_sources(sources)
@@ -69,7 +70,7 @@ def adoption(
             verdict = describing.with_provenance(verdict, study, sources, tracker.run_id)
             pipeline.publish(outputs, study, verdict, fits)
             with _after_the_verdict(verdict, outputs):
-                registered = registry.record(store.home, standing, study, sources, verdict, fits)
+                registered = registry.record(store.home, standing, study, verdict, fits)
                 if registered != verdict:
                     outputs.write_verdict(verdict := registered)
                 tracker.finish(verdict, fits, outputs)

@@ -1,6 +1,6 @@
 """Running the flows from this process. Quick mistakes are found while Prefect starts."""
 
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -39,19 +39,18 @@ def run_study(
     study_file: Path, out: Path | None, *, fresh: bool, workers: int | None, dask: str | None
 ) -> "Outcome":
     """Run the adoption flow."""
-    with ExitStack() as services:
-        with Outputs(out).claimed(for_a_run=True) if out else nullcontext():
-            Parallelism.of(workers, dask)
-            load_study(study_file)
-            require_answer(tracking_uri(home()))
-            connected = services.enter_context(prefect_api.starting(home()))
+    with Outputs(out).claimed(for_a_run=True) if out else nullcontext():
+        Parallelism.of(workers, dask)
+        load_study(study_file)
+        require_answer(tracking_uri(home()))
+        with prefect_api.starting(home()) as connected:
             _look_over(study_file)
             from bandgate_flows.adoption import adoption
 
-            services.enter_context(connected())
-        paths = study_file.resolve(), out and out.resolve()
-        state = adoption(*paths, fresh, workers, dask, return_state=True)
-        return cast("Outcome", state.result())
+            with connected():
+                paths = study_file.resolve(), out and out.resolve()
+                state = adoption(*paths, fresh, workers, dask, return_state=True)
+                return cast("Outcome", state.result())
 
 
 def _look_over(study_file: Path) -> Study:
@@ -70,5 +69,7 @@ def _champion_if_reachable(study: Study) -> champion.Champion | None:
     try:
         return registry.standing(home(), study.name).champion
     except Unreachable as error:
+        if study.champion in study.baselines:
+            raise
         log.warning("warning: a champion, if there is one, is not checked. %s", error)
         return None

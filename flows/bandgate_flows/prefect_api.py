@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from bandgate.errors import BandgateError
 from bandgate.progress import log
@@ -87,7 +87,7 @@ def _to_the_temporary_server(server: children.Child, errors: IO[bytes]) -> Itera
         errors.seek(0)
         cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
         raise RuntimeError(f"Prefect's temporary server did not start. {cause}")
-    temporary = {
+    temporary: dict[Any, object] = {
         settings.PREFECT_API_URL: f"http://127.0.0.1:{int(port)}/api",
         settings.PREFECT_CLIENT_MAX_RETRIES: 2,
         settings.PREFECT_LOGGING_TO_API_ENABLED: False,

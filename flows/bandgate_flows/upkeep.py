@@ -23,7 +23,7 @@ def leased(home: Path, study: str) -> Iterator[Lease]:
     lease = Lease(home, str(flow_run.id))
     with lease.held(study):
         yield lease
-    lease.end()
+        lease.end()
 
 
 def end_abandoned_runs(home: Path, study: str | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,7 +27,8 @@ class Lease:
     def end(self) -> None:
         """Forget the run."""
         for path in (self._file, Path(self._lock().lock_file)):
-            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.unlink()
 
     def is_alive(self) -> bool:
         try:
@@ -58,7 +59,7 @@ class Lease:
 
 def abandoned(home: Path) -> list[Lease]:
     """The runs that died, or could not close their records."""
-    return [lease for lease in _leases(home) if not lease.is_alive()]
+    return [lease for lease in _leases(home) if not lease.is_alive() and lease.study()]
 
 
 def busy_since(home: Path) -> float:

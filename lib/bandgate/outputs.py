@@ -59,10 +59,11 @@ class Outputs:
         That way it is neither lost nor taken for the result of the command that failed.
         """
         self._require_usable(for_a_run=for_a_run)
+        earlier = {path: _stamp(path) for path in (self.folder / VERDICT, self.folder / REPORT)}
         try:
             yield
         except BaseException:
-            for path in (self.folder / VERDICT, self.folder / REPORT):
+            for path in (path for path, stamp in earlier.items() if _stamp(path) == stamp):
                 with suppress(OSError):
                     path.replace(path.with_suffix(f".earlier{path.suffix}"))
             raise
@@ -104,3 +105,7 @@ class Outputs:
         except (BandgateError, OSError):
             return False
         return True
+
+
+def _stamp(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None

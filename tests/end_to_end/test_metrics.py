@@ -17,7 +17,14 @@ def test_an_f1_study_needs_no_budget_and_ships_the_threshold_that_it_gated(run, 
     bandgate("score", "out/model", "test.parquet", "--out", "scores.parquet")
 
     assert (verdict["verdict"], verdict["metric"], verdict["budget"]) == ("ADOPT", "f1", None)
-    assert set(verdict["arms"]) == {"incumbent", "ce", "lightgbm", "cv-plug-in", "surrogate"}
+    assert set(verdict["arms"]) == {
+        "incumbent",
+        "ce",
+        "lightgbm",
+        "blend",
+        "cv-plug-in",
+        "surrogate",
+    }
     alerts = pd.read_parquet("scores.parquet")["alert"]
     assert verdict["shipped"]["value"] == pytest.approx(f1_score(test["fraud"], alerts))
     live = verdict["arms"]["incumbent"]

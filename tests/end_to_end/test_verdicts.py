@@ -27,7 +27,7 @@ def test_pure_noise_is_not_adopted_by_the_default_arms(run):
     result, verdict = run(write_study(payments(signal=False), arms=None))
 
     assert (verdict["verdict"], result.code) in {("KEEP", 3), ("INCONCLUSIVE", 4)}
-    assert list(verdict["arms"]) == ["ce", "pauc", "hard-negatives", "lightgbm"]
+    assert list(verdict["arms"]) == ["ce", "pauc", "hard-negatives", "lightgbm", "blend"]
     assert all(arm["value"] < 0.15 for arm in verdict["arms"].values())
     [contrast] = verdict["contrasts"]
     difference = verdict["arms"]["pauc"]["value"] - verdict["arms"]["ce"]["value"]

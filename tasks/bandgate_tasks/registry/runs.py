@@ -13,7 +13,6 @@ from bandgate.steps.champion import Champion
 from bandgate.steps.describing import shipped_fit
 from bandgate.steps.fitting import Fit
 from bandgate.steps.packing import UNGATED, Pack, best_on_validation, pack
-from bandgate.steps.preparing import Sources
 from bandgate.study import Study
 from bandgate_tasks.locations import local_store, sqlite_uri, tracking_uri
 from bandgate_tasks.mlflow_client import open_client, reaching
@@ -67,7 +66,6 @@ def record(
     home: Path,
     began: Standing,
     study: Study,
-    sources: Sources,
     verdict: Verdict,
     fits: Sequence[Fit],
 ) -> Verdict:

@@ -26,7 +26,10 @@ def test_four_keys_are_a_whole_study(load, workdir):
     study = load(MINIMAL)
 
     assert study.data == workdir / "project/table.csv"
-    assert (study.baselines, study.challengers) == (("ce",), ("pauc", "hard-negatives", "lightgbm"))
+    assert (study.baselines, study.challengers) == (
+        ("ce",),
+        ("pauc", "hard-negatives", "lightgbm", "blend"),
+    )
     assert (study.seeds, study.gate.min_lift, study.gate.confidence) == (5, 0.01, 0.95)
     assert study.gate.looks is None
 
