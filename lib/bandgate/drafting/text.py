@@ -44,11 +44,13 @@ def summary(draft: Draft) -> str:
     study, found = draft.study, draft.survey
     leaks = [leak.column for leak in draft.leaks]
     identifiers = [name for name in study.exclude if name not in leaks]
-    hinted = found.hints.get("time")
+    hinted, delay = found.hints.get("time"), study.label_delay
     facts = [
         ("Positive", f"{found.positive!r}, in {found.positives:,} of {found.rows:,} rows"),
         ("Split", describe_split(study) + (f" ({study.time!r})" if study.time else "")),
         ("Could be the time, see the file", repr(hinted) if hinted and not study.time else ""),
+        ("Dropped for blank labels", f"the newest {format_duration(delay)}" if delay else ""),
+        ("Weight", repr(study.weight) if study.weight else ""),
         ("Budget", str(study.budget)),
         ("Excluded as leaks", listing(leaks)),
         ("Excluded as identifiers", listing(identifiers)),

@@ -49,6 +49,8 @@ def init(bandgate):
         jsonschema.Draft7Validator(schema).validate(yaml.safe_load(text()))
         study = load_study(Path("study.yaml"))
         assert not failures(checks(study))
+        told = ("\nWeight: " in result.out, "\nDropped for blank labels: " in result.out)
+        assert told == (bool(study.weight), bool(study.label_delay))
         return study
 
     return init
