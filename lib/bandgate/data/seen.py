@@ -3,11 +3,14 @@
 Equal digests need not be the same row: rows can be alike, and a customer can return. So digests
 are counted. A test row was seen if the model met its digest more often than the rows outside
 today's test can account for. A split that stays as it was therefore loses no row.
+
+No digest of an owner is kept, since a hashed card number is soon guessed. The split's own rule says
+whose rows the model could have learnt from.
 """
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, Self
 
@@ -16,6 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bandgate.data.hashing import Hashes, identifier_hashes, mix, row_hashes
+from bandgate.data.splitting import in_share
 from bandgate.errors import require_format
 from bandgate.study import Layout
 
@@ -30,10 +34,14 @@ Digests = Mapping[str, Hashes]
 
 @dataclass(frozen=True, slots=True)
 class Key:
-    """The column by which the rows were split: their time, or else their group or entity."""
+    """The column by which the rows were split: their time, or else their group or entity.
+
+    `test_share` is the share of the owners that was held out from a model for its test.
+    """
 
     role: Literal["time", "owner"]
     column: str
+    test_share: float | None = None
 
     @classmethod
     def of(cls, layout: Layout) -> Self | None:
@@ -89,14 +97,13 @@ class Seen:
             tally.count(test[kind]) > Tally.of(others[kind]).count(test[kind])
             for kind, tally in self.tallies.items()
         ]
+        if self.key and self.key.test_share is not None:
+            found.append(~in_share(test["key"], self.key.test_share))
         return np.logical_or.reduce(found)
 
-    def recognised(self, today: Digests) -> float:
-        """The share of the model's digests that today's rows still have, by the better kind."""
-        return max(
-            float(np.mean(Tally.of(today[kind]).count(tally.values) > 0))
-            for kind, tally in self.tallies.items()
-        )
+    def recognised(self, today: Hashes) -> float:
+        """The share of a model's rows, if they have no key, that today's table still has."""
+        return float(np.mean(Tally.of(today).count(self.tallies["content"].values) > 0))
 
     def save(self, directory: Path) -> None:
         """Write into a new folder."""
@@ -104,7 +111,7 @@ class Seen:
         for kind, tally in self.tallies.items():
             np.save(directory / f"{kind}.npy", tally.values)
             np.save(directory / f"{kind}-counts.npy", tally.counts)
-        key = self.key and {"role": self.key.role, "column": self.key.column}
+        key = self.key and asdict(self.key)
         manifest = {"format": SEEN_FORMAT, "key": key, "kinds": list(self.tallies)}
         (directory / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
 

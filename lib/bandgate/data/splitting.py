@@ -33,13 +33,17 @@ def split_rows(table: Table, study: Study, twins: Hashes | None) -> dict[str, Po
         together = study.group or study.entity
         hashes = identifier_hashes(table.frame[together]) if together else twins
         assert hashes is not None
-        draws = hashes / 2.0**64
-        held_out = [draws < share for share in shares]
+        held_out = [in_share(hashes, share) for share in shares]
     splits, taken = {}, np.zeros(len(table.frame), bool)
     for name, so_far in zip(sizes, held_out, strict=True):
         splits[name], taken = np.flatnonzero(so_far & ~taken), so_far
     splits["train"] = np.flatnonzero(~taken)
     return dict(reversed(splits.items()))
+
+
+def in_share(hashes: Hashes, share: float) -> NDArray[np.bool_]:
+    """Which hashes fall in the lowest `share` of their range. Test rows take the lowest."""
+    return hashes / 2.0**64 < share
 
 
 def describe_split(study: Study) -> str:

@@ -127,15 +127,16 @@ def _score(
     checks = [_check_unseen(champion, known), *_check_recognised(champion, seen, tested, others)]
     if failures(checks):
         return checks
+    features = rows.test_features(~known)
     try:
-        scores = checked_scores(rows.model.scorer, rows.test_features(~known))
+        scores = checked_scores(rows.model.scorer, features)
     except FitFailed as error:
         message = f"{champion.title} cannot be judged. {error} Roll it back, {_START_AFRESH}."
         return [Check(_CHECK, Status.FAIL, message)]
     np.save(out / CHAMPION_SCORES, scores)
     if known.any():
         np.save(out / UNSEEN, np.flatnonzero(~known))
-    return checks
+    return [*checks, *_check_filled(champion, rows.model, features)]
 
 
 def _period(study: Study) -> Period | None:
@@ -163,18 +164,31 @@ def _check_unseen(champion: Champion, known: NDArray[np.bool_]) -> Check:
 
 
 def _check_recognised(champion: Champion, seen: Seen, *today: Digests) -> Sequence[Check]:
-    """Times stay as they are. Identifiers and features can be written anew, and then hide a row."""
-    if seen.key and seen.key.role == "time":
+    """Without a key, features that were written anew hide a row."""
+    if seen.key:
         return []
-    joined = {kind: np.concatenate([part[kind] for part in today]) for kind in today[0]}
-    if (share := seen.recognised(joined)) >= _MOSTLY:
+    if (share := seen.recognised(np.concatenate([part["content"] for part in today]))) >= _MOSTLY:
         return []
     message = (
         f"{champion.title} learnt from rows of which only {share:.0%} are in today's data. If the "
         "others were rewritten and not removed, some are among the test rows, which flatters it. "
-        "Name `time`, or a `group` that stays the same, by which rows are always recognised."
+        "Split by `time`, or by a `group` that stays the same, so that rows are always recognised."
     )
     return [Check("champion-rows", Status.UNKNOWN, message, observed=share)]
+
+
+def _check_filled(
+    champion: Champion, model: Model, features: NDArray[np.float32]
+) -> Sequence[Check]:
+    """An export that empties a column, or renames its codes, would hand any challenger a win."""
+    columns = zip(model.encoding.names, features.T, strict=True)
+    if not (blank := [name for name, values in columns if np.isnan(values).all()]):
+        return []
+    message = (
+        f"{champion.title} finds only gaps, or codes that it does not know, in {listing(blank)}. "
+        "Unless it gets the same in production, it is judged below its best: correct the export."
+    )
+    return [Check("champion-columns", Status.WARN, message, observed=len(blank), required=0)]
 
 
 def _check_what_is_left(study: Study, dataset: StoredDataset) -> list[Check]:

@@ -19,7 +19,6 @@ from bandgate.store import Ref, Store
 
 SPLITS = ("train", "validation", "test")
 ENCODING, TARGET, TARGET_CLUSTERS = "encoding.json", "target.npy", "target-clusters.npy"
-OWNERS = "owners.npy"
 CHAMPION_SCORES, UNSEEN = "scores.npy", "unseen.npy"
 
 _CHECKS = TypeAdapter(list[Check])
@@ -88,10 +87,6 @@ class StoredDataset:
             kind: marks if kind.startswith(WHOLE_TABLE) else marks[kept]
             for kind, marks in test.marks.items()
         }
-
-    def owners(self) -> Hashes | None:
-        """Whose the training and validation rows are, as digests, if the split goes by that."""
-        return self._array(OWNERS)
 
     def target(self) -> NDArray[np.float32] | None:
         return self._array(TARGET)

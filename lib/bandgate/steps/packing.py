@@ -1,7 +1,7 @@
 """A model as the registry keeps it: its folder, and the rows that it has seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +93,9 @@ def _seen(study: Study, dataset: StoredDataset) -> Seen:
     """From the store alone, since a newer export may have replaced the table by now."""
     splits, key = [dataset.split(name) for name in _LEARNT_FROM], Key.of(study)
     encoded = (split.features[some] for split in splits for some in in_parts(len(split.rows)))
-    if (owners := dataset.owners()) is not None:
-        return Seen.of(key, {**row_digests(encoded, None, None), "key": owners})
-    times = pd.concat(pd.Series(split.rows.times) for split in splits) if key else None
-    return Seen.of(key, row_digests(encoded, key, times))
+    if key and key.role == "time":
+        times = pd.concat(pd.Series(split.rows.times) for split in splits)
+        return Seen.of(key, row_digests(encoded, key, times))
+    share = None if study.test else study.split.test
+    key = replace(key, test_share=share) if key and isinstance(share, float) else None
+    return Seen.of(key, row_digests(encoded, None, None))

@@ -11,7 +11,6 @@ from bandgate.data.dataset import Dataset, build_dataset, load_tables
 from bandgate.data.features import read_target
 from bandgate.data.memory import release_memory
 from bandgate.data.reading import digest
-from bandgate.data.seen import Key
 from bandgate.data.table import Table
 from bandgate.errors import BandgateError
 from bandgate.judge.planning import power_check
@@ -20,7 +19,6 @@ from bandgate.leaks import leak_checks
 from bandgate.learn.pu.assumptions import assumptions
 from bandgate.steps.dataset import (
     ENCODING,
-    OWNERS,
     SPLITS,
     TARGET,
     TARGET_CLUSTERS,
@@ -88,8 +86,6 @@ def prepare(study: Study, sources: Sources, store: Store) -> StoredDataset:
         checks = dataset.checks
         if not failures(checks):
             checks = [*checks, *leak_checks(study, tables, dataset)]
-        if not failures(checks):
-            _save_owners(tables[0], dataset, out)
         del tables
         release_memory()
         write_checks(out, checks)
@@ -117,13 +113,6 @@ def check_evidence(study: Study, dataset: StoredDataset) -> list[Check]:
         *power_check(dataset.test_rows(), study.budget, study.gate),
         *assumptions(unlabeled=study.unlabeled, target=study.target is not None),
     ]
-
-
-def _save_owners(data: Table, dataset: Dataset, out: Path) -> None:
-    """For the registry, to which the splits' own codes of groups mean nothing."""
-    if (key := Key.of(data.layout)) and key.role == "owner":
-        learnt = np.concatenate([dataset.positions["train"], dataset.positions["validation"]])
-        np.save(out / OWNERS, key.digests(data.frame[key.column].take(learnt)))
 
 
 def _save(study: Study, dataset: Dataset, out: Path) -> None:

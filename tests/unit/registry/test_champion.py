@@ -163,6 +163,15 @@ def test_a_test_file_loses_the_rows_that_moved_into_it(workdir):
     assert (refused.check("champion").status, refused.fits) == ("fail", [])
 
 
+def test_with_a_test_file_a_champion_by_group_costs_new_groups_no_row(workdir):
+    dated(3000, seed=1).to_parquet("test.parquet")
+    keys = BY_CARD | {"test": "test.parquet"}
+    live = judge(dated(), arms=FAIR, **keys).as_champion()
+
+    pd.concat([dated()[:500], dated(3000, seed=2)]).to_parquet("test.parquet")
+    assert judge(against=live, arms=GOOD, **keys).verdict.rows["test"] == 3000
+
+
 def test_a_daily_budget_loses_whole_days(workdir):
     live = judge(dated(), arms=FAIR, **BY_TIME, split={"test": "300h"}).as_champion()
     judged = judge(against=live, arms=GOOD, **BY_TIME | WIDER, budget="8/day")
@@ -201,6 +210,15 @@ def test_a_column_that_the_champion_needs_is_named(workdir):
 
     assert judged.check("champion").status == "fail"
     assert "'channel'" in judged.check("champion").message
+
+
+def test_a_column_whose_codes_the_champion_no_longer_knows_is_named(workdir):
+    live = judge(dated(), arms=FAIR, **BY_CARD).as_champion()
+    assert judge(against=live, arms=GOOD, **BY_CARD).check("champion-columns") is None
+
+    recoded = dated().assign(channel=lambda frame: "via " + frame["channel"])
+    found = judge(recoded, against=live, arms=GOOD, **BY_CARD).check("champion-columns")
+    assert (found.status, "in 'channel'." in found.message) == ("warn", True)
 
 
 def test_the_weights_towards_a_target_follow_the_rows_that_are_left(workdir):

@@ -10,6 +10,7 @@ import pytest
 from mlflow import MlflowClient
 
 from bandgate import BandgateError
+from bandgate.data.hashing import identifier_hashes
 from bandgate.home import home
 from bandgate.serving import Model
 from bandgate_tasks import registry
@@ -246,5 +247,6 @@ def test_no_cell_reaches_mlflow(client):
     files = [home() / "mlflow.db", *(home() / "mlartifacts").rglob("*")]
     stored = b"".join(file.read_bytes() for file in files if file.is_file())
     numbers = [frame["a"].to_numpy(kind)[:2].tobytes() for kind in ("f4", "f8")]
-    assert "key.npy" in [file.name for file in files]
-    assert [cell for cell in (b"secret-", b"a/b (x)", *numbers) if cell in stored] == []
+    owners = [digest.tobytes() for digest in identifier_hashes(frame["note"][:20])]
+    assert "content.npy" in [file.name for file in files]
+    assert [cell for cell in (b"secret-", b"a/b (x)", *numbers, *owners) if cell in stored] == []

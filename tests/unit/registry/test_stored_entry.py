@@ -20,6 +20,7 @@ from tests.studies import blurred, judge, new_store
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 STORED = FIXTURES / "registry-1"
+FEATURES = np.array([[0.5, np.nan], [2, 1]], np.float32)
 
 
 @pytest.fixture
@@ -50,21 +51,25 @@ def test_a_stored_model_loads_through_pyfunc_with_the_scores_that_it_gave(workdi
     pd.testing.assert_frame_equal(found, pd.read_csv(STORED / "scores.csv"), atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("role", "keys"),
-    [
-        ("time", pd.to_datetime(["2024-01-31 09:30", "2024-02-01 00:00"])),
-        ("owner", ["card-1", "card-2"]),
-    ],
-)
-def test_stored_digests_match_the_same_rows_today(role, keys):
-    features, key = np.array([[0.5, np.nan], [2, 1]], np.float32), Key(role, "k")
-    today = row_digests([features], key, pd.Series(keys))
-    stored = Seen.load(STORED / f"seen-by-{role}")
+def test_stored_digests_match_the_same_rows_and_hours_today():
+    stored = Seen.load(STORED / "seen-by-time")
+    times = pd.Series(pd.to_datetime(["2024-01-31 09:30", "2024-02-01 00:00"]))
+    today = row_digests([FEATURES], stored.key, times)
 
-    assert stored.key == key
+    assert stored.key == Key("time", "k")
     for kind in ("content", "key"):
         assert stored.tallies[kind].count(today[kind]).tolist() == [1, 1]
+
+
+def test_a_stored_split_by_owner_spares_the_same_owners_today():
+    stored = Seen.load(STORED / "seen-by-owner")
+
+    def seen(features, *owners):
+        today = row_digests([features], stored.key, pd.Series(owners))
+        return stored.among(today, {"content": np.zeros(0, np.uint64)}).tolist()
+
+    assert seen(FEATURES + 1, "card-7", "card-1") == [False, True]
+    assert seen(FEATURES, "card-7", "card-7") == [True, True]
 
 
 def test_a_newer_entry_is_refused(client):
