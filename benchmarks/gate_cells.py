@@ -8,9 +8,9 @@ from bandgate.judge.cases import Cases
 from bandgate.judge.credits import targets
 from bandgate.judge.evidence import Measurements
 from bandgate.judge.hearing import Hearing
-from bandgate.judge.results import Decision, Scores
+from bandgate.judge.results import Decision
 from bandgate.judge.rule import one_sided
-from bandgate.judge.selection import choose_challenger
+from bandgate.judge.selection import best_arm, value
 from bandgate.study import Gate
 from benchmarks.gate_scores import Recipe, World, simulate
 
@@ -140,8 +140,9 @@ def _challenger(cell: Cell, better: bool, rng: np.random.Generator) -> tuple[Rec
     if not cell.rivals:
         return entrants[0]
     rows, scores = simulate(cell.world, entrants, rng)
-    validation = Scores(rows, {str(i): arm for i, arm in enumerate(scores)})
-    return entrants[int(choose_challenger(validation, list(validation.arms), cell.world.budget))]
+    budget = cell.world.budget
+    values = {str(i): [value(rows, seed, budget) for seed in arm] for i, arm in enumerate(scores)}
+    return entrants[int(best_arm(values, {}))]
 
 
 def _seed_bootstrap(lifts: np.ndarray, rng: np.random.Generator) -> bool:

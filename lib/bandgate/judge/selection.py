@@ -1,7 +1,8 @@
 """The choices that are made on validation rows: settings, challenger, seed and threshold."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -22,29 +23,24 @@ def value(rows: Rows, scores: Floats, budget: Budget | None, metric: str = COVER
     return _merit(yardstick_for(rows, budget, metric), scores)
 
 
-def choose_challenger(
-    validation: Scores,
-    challengers: Sequence[str],
-    budget: Budget | None,
-    metric: str = COVERAGE,
-    *,
-    favourites: Collection[str] = (),
-) -> str:
-    """The arm with the best mean metric, the first among equals.
+def best_arm(values: Mapping[str, Sequence[float | None]], head_starts: Mapping[str, float]) -> str:
+    """The arm with the best mean of its seeds' values plus any head start, the first among equals.
 
-    With few positives the best of several is mostly the luckiest. So `favourites` start ahead by
-    the standard error that a lift on these rows would have. An arm with a failed seed cannot be
-    adopted, so it is chosen only if every arm has one.
+    An arm with a failed seed, whose value is None, is chosen only if every arm has one.
     """
-    yardstick = yardstick_for(validation.rows, budget, metric)
-    head_start = _luck(yardstick) if favourites else 0.0
 
     def merit(arm: str) -> tuple[bool, float]:
-        values = np.array([_merit(yardstick, seed) for seed in validation.arms[arm]])
-        mean = float(np.nan_to_num(values).mean())
-        return bool(np.isfinite(values).all()), mean + head_start * (arm in favourites)
+        mean = fmean(each or 0 for each in values[arm])
+        return None not in values[arm], mean + head_starts.get(arm, 0)
 
-    return max(challengers, key=merit)
+    return max(values, key=merit)
+
+
+def luck(rows: Rows, budget: Budget | None, metric: str = COVERAGE) -> float:
+    """The standard error that a lift on these rows would have."""
+    yardstick = yardstick_for(rows, budget, metric)
+    overall = yardstick.targets()[0]
+    return math.sqrt(yardstick.outlook(overall).variance) if overall.resolution else 0.0
 
 
 def freeze(validation: Scores, budget: Budget | None, metric: str) -> Thresholds:
@@ -77,11 +73,6 @@ def budget_share(rows: Rows, budget: Budget | None, metric: str = COVERAGE) -> f
 def _merit(yardstick: Yardstick, scores: Floats) -> float:
     usable = yardstick.cases.positive.any() and np.isfinite(scores).all()
     return yardstick.merit(scores) if usable else math.nan
-
-
-def _luck(yardstick: Yardstick) -> float:
-    overall = yardstick.targets()[0]
-    return math.sqrt(yardstick.outlook(overall).variance) if overall.resolution else 0.0
 
 
 def _threshold(yardstick: Yardstick, scores: Floats) -> float | None:

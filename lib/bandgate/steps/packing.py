@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from bandgate.data.seen import Key, Seen, in_parts, row_digests
@@ -16,7 +15,7 @@ from bandgate.steps.dataset import StoredDataset
 from bandgate.steps.fitting import Fit
 from bandgate.steps.judging import ship
 from bandgate.steps.publishing import write_model
-from bandgate.steps.searching import by_arm
+from bandgate.steps.searching import best_arm, by_arm
 from bandgate.study import Arm, Study
 
 UNGATED = "UNGATED"
@@ -71,10 +70,10 @@ def best_on_validation(study: Study, fits: Sequence[Fit]) -> tuple[Fit, float] |
 
     None if every arm has a seed that failed.
     """
-    sound = [seeds for seeds in by_arm(fits).values() if not any(fit.failure for fit in seeds)]
+    sound = {name: each for name, each in by_arm(fits).items() if not any(f.failure for f in each)}
     if not sound:
         return None
-    seeds = max(sound, key=lambda each: np.mean([fit.value or 0 for fit in each]))
+    seeds = sound[best_arm(study, sound, fits[0].job.dataset)]
     shipped = ship(study, seeds)
     return None if shipped.threshold is None else (seeds[shipped.index], shipped.threshold)
 

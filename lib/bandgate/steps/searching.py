@@ -4,11 +4,10 @@ A seed that is lucky on validation stays lucky on test, so nothing that the sear
 measured with the seeds that chose it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bandgate.judge import selection
-from bandgate.judge.results import Scores
 from bandgate.learn import arms
 from bandgate.steps.dataset import StoredDataset
 from bandgate.steps.fitting import Fit, Job
@@ -45,13 +44,21 @@ def search(study: Study, dataset: StoredDataset, fit_all: FitAll) -> list[Fit]:
 def choose(study: Study, trials: Sequence[Fit], dataset: StoredDataset) -> Choice:
     """Pick each arm's settings and the challenger. Ties go to the earlier one."""
     best = {name: max(fits, key=_merit) for name, fits in by_arm(trials).items()}
-    scores = {name: best[name].validation_scores()[None] for name in study.challengers}
-    validation = Scores(dataset.split("validation").rows, scores)
-    favourites = [name for name in scores if _is_favourite(best[name])]
-    challenger = selection.choose_challenger(
-        validation, list(scores), study.budget, study.gate.metric, favourites=favourites
-    )
-    return Choice(best, challenger)
+    challengers = {name: [best[name]] for name in study.challengers}
+    return Choice(best, best_arm(study, challengers, dataset))
+
+
+def best_arm(study: Study, seeds: Mapping[str, Sequence[Fit]], dataset: StoredDataset) -> str:
+    """The best of these arms on the dataset's validation rows.
+
+    With few positives the best of several is mostly the luckiest. A blend seldom trails a single
+    model, so it starts ahead by what luck would explain, unless others aim at a target.
+    """
+    values = {name: [fit.value for fit in fits] for name, fits in seeds.items()}
+    blends = [name for name in seeds if study.arms[name].learner == BLEND and not study.target]
+    luck = selection.luck(dataset.split("validation").rows, study.budget, study.gate.metric)
+    head_starts = {name: luck for name in blends if all(map(_is_sound, seeds[name]))}
+    return selection.best_arm(values, head_starts)
 
 
 def measure(study: Study, choice: Choice, fit_all: FitAll) -> list[Fit]:
@@ -82,8 +89,3 @@ def _merit(trial: Fit) -> tuple[bool, float]:
 def _is_sound(trial: Fit) -> bool:
     record = trial.record()
     return not (trial.failure or (record and record.problems))
-
-
-def _is_favourite(trial: Fit) -> bool:
-    """A blend seldom trails a single model, unless that one is aimed at a target and it is not."""
-    return trial.job.arm.learner == BLEND and not trial.job.study.target and _is_sound(trial)

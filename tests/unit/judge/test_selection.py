@@ -5,7 +5,7 @@ import pytest
 
 from bandgate.budget import Budget
 from bandgate.judge.results import Scores, Shipped
-from bandgate.judge.selection import budget_share, choose_challenger, ship, value
+from bandgate.judge.selection import best_arm, budget_share, luck, ship, value
 from bandgate.rows import Rows
 from benchmarks.gate_oracle import brute_force
 
@@ -50,22 +50,17 @@ def test_a_failed_fit_has_no_value():
 
 
 def test_the_best_arm_without_a_failed_seed_is_chosen():
-    arms = {"poor": [POOR, POOR], "shaky": [GOOD, FAILED], "dead": [FAILED], "fair": [GOOD, POOR]}
-    validation = Scores(ROWS, {name: np.array(seeds) for name, seeds in arms.items()})
-    assert choose_challenger(validation, list(arms), TENTH) == "fair"
-    assert choose_challenger(validation, ["shaky", "poor"], TENTH) == "poor"
-    assert choose_challenger(validation, ["dead", "shaky"], TENTH) == "shaky"
+    values = {"poor": [0, 0], "shaky": [1, None], "dead": [None], "fair": [1, 0]}
+    assert best_arm(values, {"shaky": 1}) == "fair"
+    assert best_arm({name: values[name] for name in ("shaky", "poor")}, {}) == "poor"
+    assert best_arm({name: values[name] for name in ("dead", "shaky")}, {}) == "shaky"
 
 
 @pytest.mark.parametrize(("copies", "chosen"), [(1, "favourite"), (100, "other")])
 def test_a_favourite_yields_only_to_a_lead_that_is_more_than_luck(copies, chosen):
-    missing_one = np.where(np.arange(100) == 0, -100, GOOD)
-    arms = {"other": GOOD, "favourite": missing_one, "failed": FAILED}
-    tiled = {name: np.tile(scores, (1, copies)) for name, scores in arms.items()}
-    validation = Scores(Rows(np.tile(ROWS.labels, copies)), tiled)
-    favourites = ["favourite", "failed"]
-    assert choose_challenger(validation, list(arms), TENTH, favourites=favourites) == chosen
-    assert choose_challenger(validation, list(arms), TENTH) == "other"
+    head_start = luck(Rows(np.tile(ROWS.labels, copies)), TENTH)
+    assert head_start == pytest.approx(math.sqrt(0.2 / (10 * copies)))
+    assert best_arm({"other": [0.6], "favourite": [0.5]}, {"favourite": head_start}) == chosen
 
 
 def test_the_best_seed_ships_with_the_threshold_that_fills_the_budget():

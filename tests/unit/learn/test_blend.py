@@ -81,7 +81,7 @@ def test_validation_gives_the_weight_to_the_kind_that_is_clearly_better(tmp_path
 
     scorer, mixture = fitted(TrainingData(comb(0), comb(1), (0,), 0.15), tmp_path)
     assert roc_auc_score(comb(2).labels, scorer(comb(2).features)) > 0.99
-    assert mixture["members"][0]["weight"] >= 0.6
+    assert mixture["members"][0]["weight"] > 0.6
     assert {path.name for path in tmp_path.iterdir() if path.is_dir()} == {
         member["name"] for member in mixture["members"]
     }

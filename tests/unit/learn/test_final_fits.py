@@ -1,5 +1,6 @@
 """The search, the choice and the final fits, through the real steps."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +93,17 @@ def test_the_blend_learns_under_every_kind_of_study(run, keys):
     *_, (rule, blend) = run(frame, arms=BLEND, **keys)
     assert blend.record().problems == []
     assert blend.value > 0.8 * rule.value
+
+
+def test_a_blend_that_trails_by_no_more_than_luck_is_the_challenger(run):
+    study, dataset, trials, _ = run(payments(2000), arms=SPIES | BLEND)
+    *_, spy, blend = trials
+
+    def challenger(lead):
+        leading = replace(spy, value=blend.value + lead)
+        return searching.choose(study, [leading, blend], dataset).challenger
+
+    assert [challenger(0.02), challenger(0.3)] == ["blend", "spy"]
 
 
 def test_the_holdout_in_time_is_the_newest_whole_days():
