@@ -7,14 +7,15 @@ SOURCE := lib tasks flows
 setup: .venv/.ready
 
 # Torch comes first and alone, so that pip takes a CPU build where one is on offer.
+# pip compiles on one core. A few packages ship files for a newer Python, which cannot be compiled.
 .venv/.ready: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"bandgate needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
 	@echo "Setting up .venv, which takes a few minutes the first time."
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.lock torch
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
-	$(BIN)/python -m compileall -q $(SOURCE)
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock torch
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable '.[dev]'
+	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests?/' $(SOURCE) .venv/lib || true
 	@touch $@
 
 # Every verdict is a success here: 3 is KEEP and 4 is INCONCLUSIVE.

@@ -14,7 +14,6 @@ for _name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "BANDGATE_HOME", "BANDGA
 os.environ["BANDGATE_WORKERS"] = "1"  # starting workers takes longer than a small study's fits
 os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
-os.environ["PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"] = "180"
 
 
 @dataclass(frozen=True)

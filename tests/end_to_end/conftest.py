@@ -4,14 +4,15 @@ from pathlib import Path
 
 import pytest
 
+from bandgate_flows.prefect_api import starting
+
 
 @pytest.fixture(scope="session")
-def prefect_url():
+def prefect_url(tmp_path_factory):
     """One real Prefect server for all tests, since each start takes many seconds."""
     from prefect.settings import get_current_settings
-    from prefect.testing.utilities import prefect_test_harness
 
-    with prefect_test_harness(server_startup_timeout=180):
+    with starting(tmp_path_factory.mktemp("prefect")) as connected, connected():
         yield get_current_settings().api.url
 
 

@@ -41,7 +41,7 @@ class Clue:
 
 GAP_CLUES = (
     Clue(Kind.GAP, "is blank", pd.Series.isna),
-    Clue(Kind.GAP, "is filled in", pd.Series.notna),
+    Clue(Kind.GAP, "is not blank", pd.Series.notna),
 )
 
 

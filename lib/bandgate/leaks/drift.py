@@ -24,10 +24,10 @@ def check_drift(dataset: Dataset) -> Check:
     train, validation, test = (dataset.splits[name] for name in ("train", "validation", "test"))
     distances = _drifted(train, test, dataset.encoding.names)
     findings = []
-    if distances:
+    if farthest_first := sorted(distances, key=lambda name: -distances[name]):
         findings.append(
-            f"In {len(distances):,} feature(s), {_FAR:.0%} or more of the test rows would have to "
-            f"move to match training: {listing(sorted(distances, key=lambda n: -distances[n]))}."
+            f"The test rows differ from training in {listing(farthest_first)}: {_FAR:.0%} or more "
+            "of them would have to move to match."
         )
     (before, error), (after, other) = _rate(train.rows), _rate(validation.rows)
     change = abs(math.log(after / before))

@@ -44,7 +44,7 @@ def check_identifiers(frame: pd.DataFrame, features: Sequence[str]) -> Check:
     if not (found := find_identifiers(frame, features)):
         return Check("identifiers", Status.PASS, "No feature looks like an identifier.", 0)
     message = (
-        f"{len(found):,} feature(s) look like identifiers: {listing(found)}. A model may learn "
+        f"Identifiers seem to be among the features: {listing(found)}. A model may learn "
         "them by heart, or read the table's order from them. List them under `exclude:`, or name "
         "one as the `group`."
     )

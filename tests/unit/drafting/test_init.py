@@ -86,7 +86,7 @@ def test_an_export_gets_its_roles_and_loses_its_identifiers_and_leaks(init, fram
     assert (study.name, study.positive) == ("payments", "Bad")
     assert (study.time, study.group, study.weight) == ("booked", "CustomerID", "sample_weight")
     assert study.exclude == ("txn_id", "merchant_id", "chargeback_date")
-    assert "derived from the outcome: it is filled in" in text()
+    assert "derived from the outcome: it is not blank" in text()
     for hint in ("incumbent: risk_score", "amount: amount", "segments: channel"):
         assert f"# {hint} " in text()
     assert text().startswith("# yaml-language-server: $schema=study.schema.json\n")
