@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import dataclass
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from bandgate_flows.cli import main
 
@@ -21,6 +22,13 @@ class Result:
     code: int
     out: str
     err: str
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """Tests run side by side, where threads would only spin while they wait for a core."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

@@ -8,11 +8,16 @@ from bandgate_flows.prefect_api import starting
 
 
 @pytest.fixture(scope="session")
-def prefect_url(tmp_path_factory):
+def prefect_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("prefect")
+
+
+@pytest.fixture(scope="session")
+def prefect_url(prefect_home):
     """One real Prefect server for all tests, since each start takes many seconds."""
     from prefect.settings import get_current_settings
 
-    with starting(tmp_path_factory.mktemp("prefect")) as connected, connected():
+    with starting(prefect_home) as connected, connected():
         yield get_current_settings().api.url
 
 

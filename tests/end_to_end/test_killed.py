@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -59,8 +60,9 @@ def test_a_run_killed_at_each_stage_in_turn_resumes_to_the_same_verdict(
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_server_or_busy_worker_outlives_the_run(
-    bandgate, services, study, mlflow, workdir, ending
+    bandgate, services, prefect_home, study, mlflow, workdir, ending
 ):
+    shutil.copytree(prefect_home / "cache", ".bandgate/cache")  # saves Prefect's migrations
     Path("stall").touch()
     with started("run", study, "--out", "out", "--workers", 2, env=without_prefect()) as command:
         eventually(lambda: len(stalled(workdir)) == 2 or command.poll() is not None)
