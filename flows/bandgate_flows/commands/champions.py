@@ -29,7 +29,8 @@ def rollback(name: str, /, *, reason: str = "") -> None:
     from bandgate_tasks import registry
 
     move = registry.rollback(home(), name, reason)
-    print(f"Version {move.version} is the champion of {name} again, in place of {move.previous}.")
+    replaced = f"in place of version {move.previous}"
+    print(f"Version {move.version} is the champion of {name} again, {replaced}.")
 
 
 COMMANDS = (promote, rollback)

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bandgate.errors import BandgateError, require_format
 from bandgate.names import safe_name
+from bandgate.progress import log
 
 REGISTRY_FORMAT = 1
 CHAMPION, CANDIDATE = "champion", "candidate"
@@ -93,6 +94,13 @@ class Entry:
             if line[-1:] != [move.version]:
                 line.append(move.version)
         return line
+
+    def warn_if_rolled_back(self, version: int) -> None:
+        """The gate adopts the same model again, as it knows nothing of why that was withdrawn."""
+        moves = [move for move in self.history() if version in (move.version, move.previous)]
+        if moves and (last := moves[-1]).action == "rollback" and last.version != version:
+            told = f"{last.who} rolled back version {version} on {last.when[:10]}"
+            log.warning("warning: %s%s.", told, f": {last.why!r}" if last.why else "")
 
     def apply(self, client: MlflowClient, move: Move) -> None:
         """The history comes last, so that repeating a command that was cut short completes it."""

@@ -25,6 +25,7 @@ def promote(home: Path, study: str, reason: str, *, initial: bool) -> Move:
         _candidate(client, study, Entry.read(client, study))  # there may be no entry to lock
         with locked(client, study) as entry:
             version = _candidate(client, study, entry)
+            entry.warn_if_rolled_back(version)
             return _move(client, entry, "promote", version, reason)
 
 
@@ -67,7 +68,8 @@ def _candidate(client: MlflowClient, study: str, entry: Entry) -> int:
     if (version := entry.aliases.get(CANDIDATE)) is None:
         run = _latest_run(client, study, "verdict")
         latest = f": its latest verdict is {run.data.tags['verdict']}" if run else ""
-        first = "" if entry.champion else " For a first, ungated champion, add --initial."
+        in_use = entry.champion or (run and run.data.tags.get(INITIAL) == HAS_INCUMBENT)
+        first = "" if in_use else " For a first, ungated champion, add --initial."
         raise BandgateError(
             f"{study!r} has no adopted model to promote{latest}. Run it to an ADOPT.{first}"
         )

@@ -107,6 +107,7 @@ def _nominate(
             version = models.register(client, entry.name, model, tags)
             client.set_registered_model_alias(entry.name, CANDIDATE, str(version))
     log.info("Registered version %d of %s as the candidate", version, entry.name)
+    entry.warn_if_rolled_back(version)
     if entry.reign != began.reign:
         log.warning("warning: the champion changed during this run. Run it again to promote.")
     return version

@@ -94,7 +94,7 @@ def test_a_later_keep_withdraws_the_candidate(client, bandgate):
     kept = judge(arms=GOOD, gate={"baselines": ["rule"]}).record()
 
     assert (kept.verdict, kept.model_version, aliases(client)) == ("KEEP", None, {})
-    assert refused(bandgate("promote", "payments"), "latest verdict is KEEP")
+    assert refused(bandgate("promote", "payments"), "latest verdict is KEEP", "--initial")
 
     client.create_model_version("payments", str(Path("theirs").resolve()))
     client.set_registered_model_alias("payments", "candidate", "2")
@@ -118,6 +118,19 @@ def test_rollbacks_walk_back_and_each_makes_earlier_verdicts_stale(client, bandg
         *[("promote", None, 1), ("promote", 1, 2), ("promote", 2, 3)],
         *[("rollback", 3, 2), ("rollback", 2, 1), ("promote", 1, 3), ("rollback", 3, 1)],
     ]
+
+
+def test_a_version_that_was_rolled_back_returns_only_with_a_warning(client, bandgate):
+    crown(arms=POOR)
+    judge(arms=GOOD).record()
+    assert "rolled back" not in bandgate("promote", "payments").err
+    bandgate("rollback", "payments", "--reason", "too many alerts")
+    judge(arms=GOOD).record()
+
+    again = bandgate("promote", "payments")
+    assert (again.code, aliases(client)["champion"]) == (0, 2)
+    assert "rolled back version 2" in again.err
+    assert "too many alerts" in again.err
 
 
 def test_a_verdict_is_stale_if_the_champion_moved_during_its_run(client, bandgate):
@@ -202,6 +215,11 @@ def test_initial_is_refused_beside_an_incumbent_or_without_a_sound_arm(client, b
     judge(arms=GOOD).record()
     judge(arms=GOOD, incumbent="live").record()
     assert refused(bandgate("promote", "payments", "--initial"), "has an incumbent")
+
+    judge(arms=GOOD, incumbent="live", gate={"baselines": ["rule"]}).record()
+    unadopted = bandgate("promote", "payments")
+    assert refused(unadopted, "no adopted model")
+    assert "--initial" not in unadopted.err
 
     failing = {"learner": "tests.learners:Product", "with": {"fails_on": 500}}
     judge(arms={"ce": failing, "rule": failing}).record()
