@@ -1,6 +1,7 @@
 """What a command prints, and the code that it exits with."""
 
 import contextlib
+import errno
 import io
 import logging
 import os
@@ -55,6 +56,9 @@ def explain(error: Exception) -> tuple[str, Exit]:
         return _disk_full(error), Exit.CRASH
     if isinstance(error, BandgateError):
         return f"error: {error}", Exit.BAD_INPUT
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        message = f"error: {error.filename}: the name is too long for a file. Give a shorter one."
+        return message, Exit.BAD_INPUT
     if isinstance(error, Unfinished):
         return f"error: {error}", Exit.CRASH
     if isinstance(error, ModuleNotFoundError):

@@ -65,6 +65,8 @@ def score_file(
         return tally
 
     tally = read_in_parts(features_request(file, model.encoding, options, columns, keep), write)
+    if model.card.verdict in ("KEEP", "INCONCLUSIVE"):
+        log.warning("warning: this model was not adopted. Its verdict was %s.", model.card.verdict)
     for note in tally.notes:
         log.info("%s", note)
     for name in model.encoding.names:

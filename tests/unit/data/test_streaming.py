@@ -225,3 +225,17 @@ def test_more_rows_than_a_sheet_holds_are_refused(bandgate, monkeypatch):
     result = bandgate("score", MODELS / "trees", "rows.parquet", "--out", "out.xlsx")
     assert (result.code, "a sheet holds 20 rows" in result.err) == (2, True)
     assert not Path("out.xlsx").exists()
+
+
+@pytest.mark.parametrize(("model", "warns"), [("linear", True), ("trees", False)])
+def test_a_model_that_was_not_adopted_scores_with_a_warning(bandgate, model, warns):
+    result = bandgate("score", MODELS / model, MODELS / "new-rows.csv", "--out", "out.csv")
+    assert (result.code, "Its verdict was INCONCLUSIVE" in result.err) == (0, warns)
+
+
+@pytest.mark.parametrize("place", [0, 1, 3])
+def test_a_name_that_is_too_long_for_a_file_is_bad_input(bandgate, place):
+    arguments = [MODELS / "trees", MODELS / "new-rows.csv", "--out", "out.csv"]
+    arguments[place] = "a" * 300 + ".csv"
+    result = bandgate("score", *arguments)
+    assert (result.code, "too long" in result.err) == (2, True), result.err

@@ -190,6 +190,7 @@ def test_too_little_data_still_gets_a_draft_that_says_so(bandgate, frame):
         (["payments.csv"], "--label"),
         (["paymnets.csv"], "--label"),
         (["paymnets.csv", "--label", "fraud"], "Did you mean 'payments.csv'"),
+        (["a" * 300 + ".csv", "--label", "fraud"], "too long"),
         (["payments.csv", "--label", "frod"], "Did you mean 'fraud'"),
         (["payments.csv", "--label", "x"], "needs two"),
         (["payments.csv", "--label", "empty"], "blank in every row"),
