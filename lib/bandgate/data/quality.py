@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bandgate.checks import Check, Status
-from bandgate.data.cells import first, is_text, is_time
-from bandgate.data.encoding import LARGEST, MAX_CODES, Encoding
+from bandgate.data.cells import first, is_text, is_time, single_spaced
+from bandgate.data.encoding import LARGEST, MAX_CODES, MIN_CATEGORY_ROWS, Encoding
 from bandgate.data.hashing import identifier_hashes
 from bandgate.data.splitting import describe_split
 from bandgate.data.table import Table
@@ -77,8 +77,20 @@ def check_features(encoding: Encoding, frame: pd.DataFrame) -> Check:
             f" {listing(quantities)} hold(s) decimals as text, which count as categories. "
             "If they are quantities, store them as numbers."
         )
-    status = Status.WARN if dropped or quantities else Status.PASS
+    if respelt := [name for name in encoding.text_columns if _has_respellings(frame[name])]:
+        message += (
+            f" In {listing(respelt)}, values that differ only in letter case or spaces, no-break "
+            "ones included, are learnt as separate categories. If they are one, spell them alike."
+        )
+    status = Status.WARN if dropped or quantities or respelt else Status.PASS
     return Check("features", status, message, observed=count)
+
+
+def _has_respellings(column: pd.Series) -> bool:
+    """Among the values that are common enough for a code. A rarer one borrows its twin's."""
+    counts = column.value_counts(sort=False).nlargest(MAX_CODES)
+    common = pd.Series(counts.index[counts >= MIN_CATEGORY_ROWS], dtype="str")
+    return not single_spaced(common.str.casefold()).is_unique
 
 
 def _all_decimals(column: pd.Series) -> bool:

@@ -178,6 +178,16 @@ def test_dropped_columns_are_reported_and_none_left_fails(build, payments):
     assert check(build(payments[["live", "fraud"]].assign(same=1)), "features").status == "fail"
 
 
+@pytest.mark.parametrize(
+    ("other", "status"), [("gift\u00a0card", "warn"), ("Gift Card", "warn"), ("giftcard", "pass")]
+)
+def test_a_category_with_two_spellings_is_reported(build, payments, other, status):
+    kind = np.where(payments.index % 3, "gift card", other)
+    found = check(build(payments[["live", "fraud"]].assign(kind=kind)), "features")
+    assert (found.status, "In 'kind'" in found.message) == (status, status == "warn")
+    assert "card" not in found.message
+
+
 def test_a_doubtful_column_matters_only_as_a_feature(build, payments):
     payments["opened"] = "01/02/2024"
     with pytest.raises(BandgateError, match=r"'opened'.*`read.date_format`"):
