@@ -186,5 +186,7 @@ def _sentence(found: Finding, hearing: Hearing, metric: str) -> str:
     what = "value caught"
     if found.target.kind == "segment":
         what = f"{metric_title(metric)} in the segment {segment_name(found.target)}"
-    loses = "loses" if found.status is Status.FAIL else "may lose"
-    return f"Against {hearing.baseline}, {who} {loses} more than {bar} of {what}: {lift}."
+    against, loss = f"Against {hearing.baseline}", f"more than {bar} of {what}"
+    if found.status is Status.FAIL:
+        return f"{against}, {who} loses {loss}: {lift}."
+    return f"{against}, a loss of {loss} is not ruled out for {who}: {lift}."

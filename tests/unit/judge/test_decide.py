@@ -210,6 +210,7 @@ def test_value_that_rests_on_a_few_amounts_is_not_taken_on_trust():
     amounts = np.where(np.arange(SIZE) < 2, 1e4, 1.0)
     verdict = judge(rows=replace(ROWS, amounts=amounts))
     assert verdict.verdict is Decision.INCONCLUSIVE
+    assert "a loss of more than 5 points of value caught is not ruled out" in verdict.reasons[0]
     assert "A few large amounts" in " ".join(verdict.reasons)
 
 
