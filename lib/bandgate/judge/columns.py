@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ def rows_from_arrays(
     entities: ArrayLike | None,
     weights: ArrayLike | None,
     amounts: ArrayLike | None,
-    segments: Mapping[str, ArrayLike] | ArrayLike | None,
+    segments: Mapping[Any, ArrayLike],
 ) -> Rows:
     """Check each column that is given against the labels, and encode it."""
     count = len(labels)
@@ -32,20 +31,19 @@ def rows_from_arrays(
         entities=None if entities is None else _identities(entities, "entities", count),
         weights=None if weights is None else row_weights(weights, count),
         amounts=None if amounts is None else _amounts(amounts, count),
-        segments={} if segments is None else _segments(segments, count),
+        segments=_segments(segments, count),
     )
 
 
-def require_one_order(**columns: object) -> None:
-    """Refuse pandas columns that hold the same rows in different orders, since position counts."""
-    indexes = {name: getattr(column, "index", None) for name, column in columns.items()}
-    known: dict[str, Any] = {name: x for name, x in indexes.items() if hasattr(x, "equals")}
-    for (name, index), (other, theirs) in combinations(known.items(), 2):
-        if len(index) == len(theirs) and not index.equals(theirs) and index.isin(theirs).all():
-            raise BandgateError(
-                f"{other}: its index has the rows of {name} in another order, and columns are "
-                "matched by position. Align them, or pass arrays."
-            )
+def segment_columns(given: Any) -> dict[Any, ArrayLike]:
+    """Each segment column by name, from nothing, one column, a mapping or a data frame."""
+    if given is None:
+        return {}
+    if isinstance(given, Mapping):
+        return dict(given)
+    if hasattr(given, "columns"):
+        return {name: given[name] for name in getattr(given, "column_names", given.columns)}
+    return {getattr(given, "name", None) or "segment": given}
 
 
 def _column(values: ArrayLike, name: str, count: int) -> np.ndarray:
@@ -90,9 +88,7 @@ def _identities(given: ArrayLike, name: str, count: int) -> NDArray[np.int64]:
     return codes
 
 
-def _segments(given: Any, count: int) -> dict[str, Segmentation]:
-    if not (isinstance(given, Mapping) or hasattr(given, "columns")):
-        given = {getattr(given, "name", None) or "segment": given}
+def _segments(given: Mapping[Any, ArrayLike], count: int) -> dict[str, Segmentation]:
     segments = {}
     for column, entries in given.items():
         values, codes = _encode(_column(entries, f"segments[{column!r}]", count))

@@ -11,13 +11,13 @@ from pydantic import ValidationError
 from bandgate.budget import Budget
 from bandgate.checks import Check, failures
 from bandgate.errors import BandgateError
-from bandgate.judge.columns import require_one_order, rows_from_arrays
+from bandgate.judge.columns import rows_from_arrays, segment_columns
 from bandgate.judge.deployment import Deployment
 from bandgate.judge.gate import decide, rejected
 from bandgate.judge.pool import pool_checks
 from bandgate.judge.results import Scores, Shipped, Thresholds, Verdict
 from bandgate.judge.shadow import shadow
-from bandgate.metrics import Floats, binary_labels
+from bandgate.metrics import Floats, binary_labels, require_one_order
 from bandgate.rows import Rows
 from bandgate.study import Gate
 from bandgate.study.gate import COVERAGE, DEFAULT_CONFIDENCE, DEFAULT_MAX_DROP, DEFAULT_MIN_LIFT
@@ -65,17 +65,20 @@ def compare(
     gate = _gate(
         metric=metric, min_lift=min_lift, confidence=confidence, max_drop=max_drop, looks=looks
     )
-    require_one_order(labels=labels, baseline=baseline, challenger=challenger, groups=groups)
-    positive = _no_labels(baseline) if labels is None else binary_labels(labels)
-    rows = rows_from_arrays(
-        positive,
-        times=times,
-        groups=groups,
-        entities=entities,
-        weights=weights,
-        amounts=amounts,
-        segments=segments,
+    roles = {
+        "times": times,
+        "groups": groups,
+        "entities": entities,
+        "weights": weights,
+        "amounts": amounts,
+    }
+    by_name = segment_columns(segments)
+    require_one_order(
+        {"labels": labels, "baseline": baseline, "challenger": challenger, **roles}
+        | {f"segments[{name!r}]": column for name, column in by_name.items()}
     )
+    positive = _no_labels(baseline) if labels is None else binary_labels(labels)
+    rows = rows_from_arrays(positive, segments=by_name, **roles)
     old, new = Scores.of_pair(rows, baseline, challenger).arms.values()
     given = Deployment.given(
         gate,

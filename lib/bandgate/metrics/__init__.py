@@ -6,6 +6,7 @@ from bandgate.metrics.arrays import (
     binary_labels,
     effective_count,
     finite_numbers,
+    require_one_order,
     row_weights,
 )
 from bandgate.metrics.ranking import Ranking, alerted_share, coverage, rank_top, share_slots
@@ -20,6 +21,7 @@ __all__ = [
     "effective_count",
     "finite_numbers",
     "rank_top",
+    "require_one_order",
     "row_weights",
     "share_slots",
 ]

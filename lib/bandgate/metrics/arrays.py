@@ -1,5 +1,7 @@
 """Users' lists, arrays and series as checked numpy arrays."""
 
+from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ _LABEL_REMEDY = "Use 0 and 1, -1 and 1, or False and True, as in `labels == 'fra
 
 def binary_labels(labels: ArrayLike) -> NDArray[np.bool_]:
     """Which rows are positive, from labels that are 0/1, -1/1 or booleans."""
-    values = np.asarray(labels)
+    values = _array(labels)
     if values.ndim != 1:
         raise BandgateError(f"labels: their shape is {values.shape}. Give one label per row.")
     if values.dtype == bool:
@@ -37,7 +39,7 @@ def binary_labels(labels: ArrayLike) -> NDArray[np.bool_]:
 def finite_numbers(values: ArrayLike, name: str, rows: int, *, stacked: bool = False) -> Floats:
     """One finite number per row, or if `stacked` a seeds-by-rows matrix. Floats are not copied."""
     try:
-        numbers = np.asarray(values)
+        numbers = _array(values)
         if numbers.dtype.kind in "cmM":
             raise TypeError
         if numbers.dtype not in (np.float32, np.float64):
@@ -71,7 +73,30 @@ def row_weights(weights: ArrayLike, rows: int) -> NDArray[np.float64]:
     return numbers.astype(np.float64, copy=False)
 
 
+def require_one_order(columns: Mapping[str, object]) -> None:
+    """Refuse pandas columns that hold the same rows in different orders, since position counts.
+
+    A frame is taken to be seeds by rows, so its column labels name the rows.
+    """
+    indexes = {name: getattr(column, "axes", [None])[-1] for name, column in columns.items()}
+    known: dict[str, Any] = {name: x for name, x in indexes.items() if hasattr(x, "equals")}
+    for (name, index), (other, theirs) in combinations(known.items(), 2):
+        if len(index) == len(theirs) and not index.equals(theirs) and index.isin(theirs).all():
+            raise BandgateError(
+                f"{other}: its index has the rows of {name} in another order, and columns are "
+                "matched by position. Align them, or pass arrays."
+            )
+
+
 def effective_count(weights: Floats) -> float:
     """How many equal weights would be as informative as these (Kish's effective size)."""
     shares = weights / weights.sum()
     return float(1 / (shares @ shares))
+
+
+def _array(values: ArrayLike) -> np.ndarray:
+    """A masked entry is blank. `np.asarray` alone would read whatever lies under the mask."""
+    array = np.asarray(values)
+    if isinstance(values, np.ma.MaskedArray) and array.dtype.kind in "biuf":
+        return np.where(np.ma.getmaskarray(values), np.nan, array)
+    return array

@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 
 from bandgate.budget import Budget
 from bandgate.errors import BandgateError
-from bandgate.metrics.arrays import Floats, Indices, binary_labels, finite_numbers, row_weights
+from bandgate.metrics.arrays import (
+    Floats,
+    Indices,
+    binary_labels,
+    finite_numbers,
+    require_one_order,
+    row_weights,
+)
 
 _ROUNDING = 1 - 1e-13  # Keeps 7% of 100 rows, which is 7.000000000000001, at 7.
 
@@ -66,6 +73,7 @@ def coverage(
             f"The budget {parsed} needs each row's time, which `coverage` does not take. "
             "Give a share such as 0.5%, or call `compare` with `times`."
         )
+    require_one_order({"labels": labels, "scores": scores, "weights": weights})
     positive = binary_labels(labels)
     values = finite_numbers(scores, "scores", len(positive))
     sizes = None if weights is None else row_weights(weights, len(positive))

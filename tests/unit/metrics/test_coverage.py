@@ -121,3 +121,10 @@ def test_other_labels_are_refused(labels, message):
 def test_unusable_input_is_refused(changes, message):
     with pytest.raises(BandgateError, match=message):
         coverage(**{"labels": [0, 1], "scores": [1, 2], "budget": "50%"} | changes)
+
+
+def test_a_masked_entry_is_blank_and_not_the_number_under_it():
+    plain, masked = [1, 0, 0], np.ma.array([1, 0, 0], mask=[0, 1, 0])
+    for labels, scores in ((masked, plain), (plain, masked)):
+        with pytest.raises(BandgateError, match="blank"):
+            coverage(labels, scores, "10%")
