@@ -94,7 +94,10 @@ def _pool_size(split: str, cases: Cases | None) -> Check:
     pool = np.flatnonzero(~cases.positive) if split == "train" else np.arange(len(cases))
     inside = round(effective_count(cases.weigh(pool)) * share, 6)
     status, required = _grade(inside, LEAST_IN_BUDGET, ENOUGH_IN_BUDGET)
-    held = f"{'' if cases.weights is None else 'in effect '}{math.floor(inside):,}"
+    # The verdict counts slots, which round up. They are quoted unless that would belie the grade.
+    slots, whole = float(cases.slots.sum()), cases.weights is None and split != "train"
+    agree = whole and _grade(slots, LEAST_IN_BUDGET, ENOUGH_IN_BUDGET)[0] is status
+    held = f"{slots:,.0f}" if agree else f"in effect {math.floor(inside):,}"
     among = f"{len(pool):,} {split} {'negatives' if split == 'train' else cases.noun}"
     message = f"The budget holds {held} of the {among}"
     if status is Status.PASS:

@@ -33,6 +33,11 @@ def test_every_split_needs_ten_positives_and_should_have_fifty(positives, status
     assert f"validation split has {positives} positive" in check.message
 
 
+@pytest.mark.parametrize(("size", "held"), [(30_250, "152"), (2_100, "11"), (999, "in effect 4")])
+def test_the_check_quotes_the_verdicts_count_of_alerts_unless_it_falls_just_short(size, held):
+    assert f"holds {held} of" in pool_checks({"test": rows(size)}, BUDGET)[0].message
+
+
 def test_training_counts_only_its_negatives():
     assert pool_checks({"train": rows(5_000)}, BUDGET)[0].observed == pytest.approx(24.7)
 
