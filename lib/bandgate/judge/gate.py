@@ -87,8 +87,8 @@ def nothing_new(verdict: Verdict, champion: str) -> Verdict:
 
     A verdict that is void stays so.
     """
-    assert verdict.challenger is not None and verdict.looks is not None
-    if verdict.lift is None or failures(verdict.checks) or reasons.looks_spent(verdict.looks):
+    assert verdict.challenger is not None
+    if verdict.lift is None or verdict.is_void:
         return verdict
     keep = {"verdict": Decision.KEEP}
     comparisons = tuple(

@@ -41,7 +41,7 @@ def thin_segments(segments: Sequence[SegmentResult]) -> str | None:
     thin = [segment_name(one) for one in segments if one.status is Status.UNKNOWN]
     if not thin:
         return None
-    return f"These segments have too few positives to tell if they got worse: {listing(thin)}."
+    return f"These segments are too small to guard, so only clear harm vetoes: {listing(thin)}."
 
 
 def settling(settle: Settle) -> str:
@@ -133,7 +133,7 @@ def failed_check(check: Check) -> str:
 
 def looks_spent(looks: Looks) -> str | None:
     """That these test rows have given all the verdicts that were planned."""
-    if looks.planned is None or looks.number <= looks.planned:
+    if not looks.are_spent:
         return None
     return (
         f"This is look {looks.number:,} at these test rows, and gate.looks allows "
@@ -155,7 +155,7 @@ def repeated_looks(looks: Looks, nominal: float) -> str | None:
             f"false adoption in any of them may be as high as {100 * looks.false_adoption:.3g}%. "
             "Only fresh rows restore the stated confidence."
         )
-    if looks.planned and looks.planned > 1 and looks.number <= looks.planned:
+    if looks.planned and looks.planned > 1 and not looks.are_spent:
         return (
             f"This is look {looks.number:,} of {looks.planned:,} planned at these test rows. "
             "The intervals are widened to allow for all of them."

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
 from bandgate.budget import Period
-from bandgate.checks import Check, Status
+from bandgate.checks import Check, Status, failures
 from bandgate.errors import BandgateError, require_format
 from bandgate.judge.pu.results import PuAucStudy
 from bandgate.metrics import Floats, finite_numbers
@@ -117,7 +117,7 @@ class SegmentResult(_Result):
 
     `pass`: it lost less than `max_drop`. `fail`: it lost more, which is a veto. `warn`: it is
     large enough to tell, but neither is shown, which holds back ADOPT. `unknown`: it has too few
-    positives to tell, and holds nothing back. Without positives it has no values.
+    positives to guard, and holds nothing back. Without positives it has no values.
     """
 
     column: str
@@ -255,6 +255,11 @@ class Looks(_Result):
     planned: int | None
     false_adoption: float
 
+    @property
+    def are_spent(self) -> bool:
+        """Whether this look comes after the last that was planned."""
+        return self.planned is not None and self.number > self.planned
+
 
 class Resampling(_Result):
     """What counts as independent, such as `row` or `day`, and how many in effect hold positives.
@@ -335,6 +340,11 @@ class Verdict(_Result):
     diagnosis: dict[str, JsonValue] | None = None
     drivers: tuple[Driver, ...] = ()
     provenance: dict[str, JsonValue] = {}
+
+    @property
+    def is_void(self) -> bool:
+        """Whether a failed check, or a look too many, sets the intervals aside."""
+        return bool(failures(self.checks) or (self.looks and self.looks.are_spent))
 
     def to_json(self) -> str:
         """The content of verdict.json."""

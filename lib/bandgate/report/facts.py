@@ -6,7 +6,7 @@ They add to the verdict's own reasons, which already say what decided it and wha
 from collections import Counter
 from collections.abc import Iterable
 
-from bandgate.checks import Status, failures
+from bandgate.checks import Status
 from bandgate.judge.results import Decision, SegmentResult, Verdict
 from bandgate.judge.wording import interval, metric_title, segment_name
 from bandgate.report.formats import count, counted, level, percent, points, shortened
@@ -18,7 +18,7 @@ SEGMENT_WORDS = {
     Status.FAIL: "harmed",
     Status.WARN: "in doubt",
     Status.PASS: "safe",
-    Status.UNKNOWN: "too small to tell",
+    Status.UNKNOWN: "too small to guard",
 }
 
 
@@ -190,16 +190,10 @@ def drivers(verdict: Verdict) -> str:
     return f"{', '.join(named)}. Check that each is known before the outcome."
 
 
-def is_void(verdict: Verdict) -> bool:
-    """Whether a failed check, or a look too many, sets the intervals aside."""
-    used = verdict.looks
-    return bool(failures(verdict.checks) or (used and used.planned and used.number > used.planned))
-
-
 def is_overruled(verdict: Verdict) -> bool:
     """Whether the lift would tell a hasty reader something other than the decision."""
     clears = verdict.lift is not None and verdict.lift.low > verdict.rule.min_lift
-    return is_void(verdict) or (clears and verdict.verdict is not Decision.ADOPT)
+    return verdict.is_void or (clears and verdict.verdict is not Decision.ADOPT)
 
 
 def has_seeds(verdict: Verdict) -> bool:

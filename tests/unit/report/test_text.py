@@ -152,8 +152,8 @@ def test_the_worst_segment_is_the_one_that_vetoes():
     assert line.startswith("Segments 1 harmed, 2 safe. Worst: channel = web, -")
 
 
-def test_a_segment_too_small_to_tell_is_never_called_the_worst():
-    assert line_of("Segments", summary(verdict_of("large"))) == "Segments 500 too small to tell."
+def test_a_segment_too_small_to_guard_is_never_called_the_worst():
+    assert line_of("Segments", summary(verdict_of("large"))) == "Segments 500 too small to guard."
 
 
 def test_level_periods_are_not_left_to_be_read_as_losses():
