@@ -16,8 +16,7 @@ from bandgate.judge.pu.placements import Placements
 from bandgate.judge.pu.results import Method, PuAuc, PuAucDifference, Regime
 from bandgate.judge.pu.tail import bootstrap_span, tail_span
 from bandgate.metrics import Floats
-
-_CONFIDENCE = 0.95
+from bandgate.study.gate import DEFAULT_CONFIDENCE
 
 
 def pu_auc_inference(
@@ -26,7 +25,7 @@ def pu_auc_inference(
     *,
     method: str = "bounds",
     prior: PriorLike | None = None,
-    confidence: float = _CONFIDENCE,
+    confidence: float = DEFAULT_CONFIDENCE,
     negatives: tuple[float, float] | None = None,
     seed: int = 0,
 ) -> PuAuc:
@@ -92,7 +91,7 @@ def pu_auc_difference(
     challenger: tuple[ArrayLike, ArrayLike],
     *,
     prior: PriorLike | None = None,
-    confidence: float = _CONFIDENCE,
+    confidence: float = DEFAULT_CONFIDENCE,
 ) -> PuAucDifference:
     """An interval for the challenger's true AUC less the baseline's, paired over the same rows.
 
