@@ -46,6 +46,11 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= _SHOWN_LENGTH else text[:_SHOWN_LENGTH] + "...")
 
 
+def counted(count: int | np.integer, noun: str) -> str:
+    """`1 row` or `1,200 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def first(mask: ArrayLike) -> int:
     """The position of the first true entry."""
     return int(np.argmax(mask))

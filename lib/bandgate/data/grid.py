@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from bandgate.data.cells import counted
 from bandgate.data.gathering import gather
 from bandgate.data.header import Header, Record
 from bandgate.data.numbers import Notation
@@ -69,13 +70,13 @@ class Grid:
 
     def _notes(self) -> Iterator[str]:
         if self.header.titles:
-            yield f"Skipped {self.header.titles:,} {self.unit}(s) above the table."
+            yield f"Skipped {counted(self.header.titles, self.unit)} above the table."
         if self.header.has_units:
             yield f"Skipped the {self.unit} of units or dashes under the header."
         if self._skipped:
-            yield f"Skipped {self._skipped:,} empty row(s)."
+            yield f"Skipped {counted(self._skipped, 'empty row')}."
         if gaps := self._empty - self._skipped:
-            yield f"Read {gaps:,} empty row(s) as rows of gaps, since the file has only features."
+            yield f"Read {counted(gaps, 'empty row')} as gaps, since the file has only features."
 
     @property
     def _has_gap_rows(self) -> bool:
@@ -151,9 +152,10 @@ class Grid:
         cut_short = len(cells) < width and record.filled and self.unit == "line"
         if cut_short or "".join(cells[width:]).strip():
             raise BandgateError(
-                f"{self.request.path}, {self.unit} {record.line:,}: it has {len(cells):,} cell(s), "
-                f"but the table has {width:,} columns. Correct or delete it; a cell that holds the "
-                "separator needs double quotes. If every row is so, set `read.separator`."
+                f"{self.request.path}, {self.unit} {record.line:,}: it has "
+                f"{counted(len(cells), 'cell')}, but the table has {counted(width, 'column')}. "
+                "Correct or delete it; a cell that holds the separator needs double quotes. "
+                "If every row is so, set `read.separator`."
             )
         return cells[:width] + [""] * (width - len(cells))
 

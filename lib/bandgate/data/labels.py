@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bandgate.checks import Check, Status
-from bandgate.data.cells import NON_TEXT_GAPS, first, shown
+from bandgate.data.cells import NON_TEXT_GAPS, counted, first, shown
 from bandgate.data.numbers import loose_keys
 
 _POSITIVE_KEYS = ("1.0", "yes")  # the key of `true` is that of 1
@@ -38,8 +38,9 @@ def read_labels(column: pd.Series, positive: str | None, locate: Callable[[int],
 
     if (blank := codes < 0).any():
         problem = (
-            f"is blank in {blank.sum():,} row(s), first at {locate(first(blank))}. Drop them, "
-            "set `label_delay` if they are too recent to know, or fill in the negative value."
+            f"is blank in {counted(blank.sum(), 'row')}, first at {locate(first(blank))}. "
+            "Drop such rows, set `label_delay` if they are too recent to know, or fill in the "
+            "negative value."
         )
     elif len(keys) > _VALUES_LISTED:
         problem = f"has {len(keys):,} values, and needs two. Name the column with the outcome."

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bandgate.checks import Check, Status
-from bandgate.data.cells import first, is_text, is_time, single_spaced
+from bandgate.data.cells import counted, first, is_text, is_time, single_spaced
 from bandgate.data.encoding import LARGEST, MAX_CODES, MIN_CATEGORY_ROWS, Encoding
 from bandgate.data.hashing import identifier_hashes
 from bandgate.data.splitting import describe_split
@@ -35,7 +35,7 @@ def check_gaps(tables: Sequence[Table], time: str) -> Check:
         empty = (periods["sum"] == 0) & (expected >= np.log(len(periods) / _FALSE_GAP_RATE))
         if empty.any():
             message = (
-                f"{empty.sum():,} {unit}(s) have no positives, where about "
+                f"{counted(empty.sum(), unit)} had no positives, where about "
                 f"{expected[empty].sum():,.0f} would be usual: "
                 f"{listing(periods.index[empty].strftime(pattern))}. Coverage is undefined there. "
                 "If their labels are missing or late, drop those rows or set `label_delay`."
@@ -71,10 +71,10 @@ def check_features(encoding: Encoding, frame: pd.DataFrame) -> Check:
     if not count:
         message = f"No column can be a feature.{dropped} Add columns, or shorten `exclude`."
         return Check("features", Status.FAIL, message, observed=0, required=1)
-    message = f"{count:,} feature(s), {len(encoding.text_columns):,} of them text.{dropped}"
+    message = f"{counted(count, 'feature')}, {len(encoding.text_columns):,} of them text.{dropped}"
     if quantities := [name for name in encoding.text_columns if _all_decimals(frame[name])]:
         message += (
-            f" {listing(quantities)} hold(s) decimals as text, which count as categories. "
+            f" In {listing(quantities)}, decimals are stored as text, and count as categories. "
             "If they are quantities, store them as numbers."
         )
     if respelt := [name for name in encoding.text_columns if _has_respellings(frame[name])]:

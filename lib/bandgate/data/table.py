@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bandgate.checks import Check, Status, failures
-from bandgate.data.cells import CellError, first, is_text, is_time, per_value
+from bandgate.data.cells import CellError, counted, first, is_text, is_time, per_value
 from bandgate.data.hashing import identifier_hashes
 from bandgate.data.labels import read_labels
 from bandgate.data.numbers import number_or_gap, to_numbers
@@ -182,7 +182,8 @@ def require_finite(
         if bad.any():
             raise BandgateError(
                 f"{reading.path}, {reading.locate(first(bad))}: the score {name!r} is blank or not "
-                f"finite, in {bad.sum():,} row(s) in all. Give each judged row a finite score."
+                f"finite, in {counted(bad.sum(), 'row')} in all. Give each judged row a finite "
+                "score."
             )
 
 
@@ -205,7 +206,7 @@ def _role_checks(
     ):
         if (name := getattr(layout, role)) and (bad := ~is_good(frame[name])).any():
             message = (
-                f"The {role} {name!r} is {fault} in {bad.sum():,} row(s), first at "
+                f"The {role} {name!r} is {fault} in {counted(bad.sum(), 'row')}, first at "
                 f"{locate(first(bad))}. {remedy}, or drop those rows."
             )
             yield Check(role, Status.FAIL, message, observed=int(bad.sum()), required=0)

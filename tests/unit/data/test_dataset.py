@@ -156,7 +156,7 @@ def test_a_month_without_positives_is_flagged(build, payments):
         build(quarter.assign(fraud=quarter.index.isin(chosen.index)), time="created"), "gaps"
     )
     assert gap.status == "warn"
-    assert "1 month(s) have no positives" in gap.message
+    assert "1 month had no positives" in gap.message
     assert "'2024-02'" in gap.message
 
 
@@ -174,7 +174,7 @@ def test_dropped_columns_are_reported_and_none_left_fails(build, payments):
     )
     assert found.status == "warn"
     assert "'same' (constant" in found.message
-    assert "'price' hold(s) decimals as text" in found.message
+    assert "'price', decimals are stored as text" in found.message
     assert check(build(payments[["live", "fraud"]].assign(same=1)), "features").status == "fail"
 
 

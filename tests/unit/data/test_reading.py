@@ -172,7 +172,7 @@ def test_lines_are_counted_past_titles_empty_rows_and_line_breaks_in_cells(save)
 def test_whatever_is_skipped_or_assumed_is_noted(save):
     content = ("Title\n" + VARIANTS["row numbers"] + ",,,,\n").encode("cp1252")
     notes = " ".join(read(Request(save(content))).notes)
-    for fact in ("cp1252", "1 line(s) above", "1 empty row", "'column 1'"):
+    for fact in ("cp1252", "1 line above", "1 empty row", "'column 1'"):
         assert fact in notes
 
 

@@ -50,8 +50,8 @@ def test_any_spelling_of_the_labels_gives_the_same_rows(load, values, positive):
 @pytest.mark.parametrize(
     ("values", "positive", "message"),
     [
-        ((1, 0, ""), None, "blank in 1 row(s), first at line 4"),
-        ((1, "NA", "NA"), None, "blank in 2 row(s)"),
+        ((1, 0, ""), None, "blank in 1 row, first at line 4"),
+        ((1, "NA", "NA"), None, "blank in 2 rows"),
         (("a", "a", "b", "b", "c"), "a", "3 values ('a', 'b', 'c'; the rarest first at line 6)"),
         (range(9), None, "has 9 values, and needs two"),
         ((0, 0), None, "one class only"),
@@ -91,7 +91,7 @@ def test_a_table_may_have_no_labels_yet(load):
 def test_a_bad_role_fails_a_check_that_names_the_line_but_not_the_value(load, role, good, bad):
     (failed,) = failures(load(f"r,y\n{good},1\n{bad},0\n", **{role: "r"}).checks)
     assert failed.name == role
-    assert "1 row(s), first at line 3" in failed.message
+    assert "1 row, first at line 3" in failed.message
     assert "secret" not in failed.message
 
 
