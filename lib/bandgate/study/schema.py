@@ -85,6 +85,11 @@ class Layout(Section):
                 f"{self.label!r} is the label, so it cannot have another role too. "
                 "Name a different column."
             )
+        if self.time and self.time in (self.weight, self.amount):
+            raise ValueError(
+                f"{self.time!r} is the time, so it cannot be the weight or the amount too. "
+                "Name a column of numbers."
+            )
         return self
 
     def require_judgeable(self, budget: Budget | None, gate: Gate) -> None:

@@ -120,6 +120,8 @@ def test_a_resolved_study_loads_as_itself(load):
         ("time: at\nlabel_delay: 60", "not a duration"),
         ("split: {validation: 0.5, test: 0.5}", "no training rows"),
         ("weight: y", "is the label"),
+        ("time: at\nweight: at", "is the time"),
+        ("time: at\namount: at", "is the time"),
         ("gate:\n\tlooks: 2", "line 6: YAML allows no tab"),
         ("exclude: [a", "not valid YAML"),
         ("format: 2", "Upgrade bandgate"),
