@@ -11,9 +11,9 @@ def write_example(folder: Path) -> Path:
     """Put the flight study in `folder`, keeping what is there already, and return its file."""
     study, table = folder / "study.yaml", folder / "flights.parquet"
     text = (_configs() / "flights" / "study.yaml").read_bytes()
-    if study.exists() and study.read_bytes() != text:
-        raise BandgateError(f"{study} exists and is not the example. Name a new folder.")
     try:
+        if study.exists() and study.read_bytes() != text:
+            raise BandgateError(f"{study} exists and is not the example. Name a new folder.")
         folder.mkdir(parents=True, exist_ok=True)
         if not table.exists():
             write_flights(table)
