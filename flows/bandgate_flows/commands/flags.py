@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import csv
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -15,7 +16,7 @@ _LISTS = ("missing", "text")
 
 def names(lists: Sequence[str]) -> list[str]:
     """Names from comma lists. One that holds a comma is put in double quotes, as in a CSV file."""
-    rows = csv.reader((text.replace("\n", " ") for text in lists), skipinitialspace=True)
+    rows = csv.reader((re.sub("[\r\n]", " ", text) for text in lists), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
 
 

@@ -94,7 +94,6 @@ def compare(
         "baseline_threshold": names(baseline_threshold),
         "seed": seed,
         "columns": names(columns),
-        "read": pairs(read),
         "gate": {
             "metric": metric,
             "min_lift": min_lift,
@@ -104,12 +103,14 @@ def compare(
         },
     }
     outputs = Outputs(out) if out else None
-    with outputs.claimed(for_a_run=False) if outputs else nullcontext(), errors_in_flags():
-        verdict = compare_file(validate(CompareRequest, flags, lambda _: ""), home())
-    if outputs is None:
-        return announce(verdict, as_json=json)
-    outputs.write_verdict(verdict)
-    return announce(verdict, as_json=json, Report=outputs.folder / REPORT)
+    with outputs.claimed(for_a_run=False) if outputs else nullcontext():
+        with errors_in_flags():
+            request = validate(CompareRequest, flags | {"read": pairs(read)}, lambda _: "")
+            verdict = compare_file(request, home())
+        if outputs:
+            outputs.write_verdict(verdict)
+    places = {"Report": outputs.folder / REPORT} if outputs else {}
+    return announce(verdict, as_json=json, **places)
 
 
 def pu_auc(
