@@ -113,7 +113,8 @@ def _record_crash(error: BaseException, study: Study, outputs: Outputs, tracker:
     """Leave a verdict that cannot be taken for ADOPT, without hiding the error behind another."""
     with suppress(Exception):
         if not (outputs.folder / VERDICT).exists():
-            message = f"The run stopped before its verdict ({type(error).__name__}). Run it again."
+            cause = type(error).__name__ if isinstance(error, Exception) else "interrupted"
+            message = f"The run stopped before its verdict ({cause}). Run it again."
             checks = [Check("run", Status.FAIL, message)]
             verdict = undecided(checks, budget=study.budget, gate=study.gate)
             outputs.write_verdict(describing.with_provenance(verdict, study, None, tracker.run_id))

@@ -33,6 +33,10 @@ _POLL_SECONDS = 2
 _REQUEST_SECONDS = 15
 _SECONDS_FOR_A_WORKER = 30  # one that is just starting has not yet asked the server for work
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600}
+_IN_PLAIN_WORDS = {
+    "AwaitingConcurrencySlot": "queued behind another of this study",
+    "Submitting": "starting",
+}
 
 
 def parse_timeout(text: str) -> float:
@@ -146,8 +150,7 @@ class _Watch:
 
     def _note(self, status: str) -> None:
         if status != self._status:
-            queued = status == "AwaitingConcurrencySlot"
-            log.info("The run is %s", "queued behind another of this study" if queued else status)
+            log.info("The run is %s", _IN_PLAIN_WORDS.get(status, status))
             self._status = status
 
     def _waited(self) -> float:
