@@ -31,4 +31,4 @@ def test_an_adopted_model_is_promoted_and_later_runs_must_beat_it(run, bandgate,
 
     write_study(payments().drop(columns="channel"), arms=blurred(0))
     checked = bandgate("check", study)
-    assert (checked.code, "needs the column(s) 'channel'" in checked.err) == (5, True)
+    assert (checked.code, "needs 'channel', which" in checked.err) == (5, True)

@@ -114,8 +114,8 @@ def _score(
     """Store the scores of the unseen test rows, and which rows those are."""
     if absent := rows.absent():
         message = (
-            f"{champion.title} needs the column(s) {listing(absent)}, which the data no longer "
-            f"has. Export them again, under `exclude` if new models may not use them, "
+            f"{champion.title} needs {listing(absent)}, which the data no longer has. Export "
+            f"each such column again, under `exclude` if new models may not use it, "
             f"{_START_AFRESH}."
         )
         return [Check(_CHECK, Status.FAIL, message, observed=len(absent), required=0)]
