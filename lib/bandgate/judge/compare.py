@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from bandgate.budget import Budget
 from bandgate.checks import Check, failures
+from bandgate.confidence import DEFAULT_CONFIDENCE
 from bandgate.errors import BandgateError
 from bandgate.judge.columns import rows_from_arrays, segment_columns
 from bandgate.judge.deployment import Deployment
@@ -20,7 +21,7 @@ from bandgate.judge.shadow import shadow
 from bandgate.metrics import Floats, binary_labels, require_one_order
 from bandgate.rows import Rows
 from bandgate.study import Gate
-from bandgate.study.gate import COVERAGE, DEFAULT_CONFIDENCE, DEFAULT_MAX_DROP, DEFAULT_MIN_LIFT
+from bandgate.study.gate import COVERAGE, DEFAULT_MAX_DROP, DEFAULT_MIN_LIFT
 
 
 def compare(

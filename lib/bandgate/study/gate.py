@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from bandgate.confidence import DEFAULT_CONFIDENCE
 from bandgate.study.quantities import Share
 from bandgate.study.section import Names, Section
 from bandgate.utility import UnknownMetric, Utility
@@ -11,7 +12,6 @@ from bandgate.utility import UnknownMetric, Utility
 COVERAGE, AUC = "coverage", "auc"
 DEFAULT_MIN_LIFT = 0.01
 DEFAULT_MAX_DROP = 0.05
-DEFAULT_CONFIDENCE = 0.95
 
 
 def metric_name(value: object) -> str:

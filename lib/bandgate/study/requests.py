@@ -5,8 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from bandgate.confidence import DEFAULT_CONFIDENCE
 from bandgate.errors import suggest
-from bandgate.study.gate import DEFAULT_CONFIDENCE, Gate
+from bandgate.study.gate import Gate
 from bandgate.study.quantities import BudgetField, PriorField, Share
 from bandgate.study.schema import Layout, Seed
 from bandgate.study.section import Names

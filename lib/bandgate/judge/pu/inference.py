@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bandgate.confidence import DEFAULT_CONFIDENCE
 from bandgate.errors import BandgateError
 from bandgate.judge.pu import inputs, notes
 from bandgate.judge.pu.bounds import Observed, prior_bound
@@ -16,7 +17,6 @@ from bandgate.judge.pu.placements import Placements
 from bandgate.judge.pu.results import Method, PuAuc, PuAucDifference, Regime
 from bandgate.judge.pu.tail import bootstrap_span, tail_span
 from bandgate.metrics import Floats
-from bandgate.study.gate import DEFAULT_CONFIDENCE
 
 
 def pu_auc_inference(
