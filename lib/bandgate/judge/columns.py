@@ -115,6 +115,8 @@ def _amounts(given: ArrayLike, count: int) -> NDArray[np.float64]:
 
 def _times(given: Any, count: int) -> NDArray[np.datetime64]:
     """Times on their own wall clock: a zone is dropped, not converted."""
+    if hasattr(given, "to_pandas"):  # NumPy would read Arrow's and Polars' zoned times in UTC.
+        given = given.to_pandas()
     clock = getattr(given, "dt", given)
     if getattr(clock, "tz", None) is not None:
         given = clock.tz_localize(None)

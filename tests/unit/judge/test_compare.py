@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from bandgate.errors import BandgateError
@@ -42,7 +43,8 @@ def test_a_higher_bar_or_confidence_is_harder_to_pass():
 def test_times_keep_their_wall_clock_in_any_form():
     expected = run(times=HOURS.to_numpy(), budget="10/day")
     zoned = HOURS.dt.tz_localize("Asia/Tokyo")
-    for times in (zoned, pd.DatetimeIndex(zoned), list(zoned), zoned.astype(str), HOURS.dt.date):
+    forms = (zoned, pd.DatetimeIndex(zoned), pa.array(zoned), list(zoned), zoned.astype(str))
+    for times in (*forms, HOURS.dt.date):
         assert run(times=times, budget="10/day") == expected
 
 
