@@ -1,8 +1,7 @@
 """Scoring a file of any length with a model folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -57,7 +56,7 @@ def score_file(
     check_writable(out)
     settings = model.card.read.model_dump() | dict(read or {})
     options = validate(ReadOptions, settings, lambda _: "--read")
-    _require_replaceable(features_request(out, model.encoding, options), file)
+    _require_replaceable(out, file)
 
     def write(parts: Iterator[Reading]) -> Tally:
         tally = Tally()
@@ -81,17 +80,21 @@ def _scored(model: Model, part: Reading, keep: Sequence[str], tally: Tally) -> p
     return pd.concat([part.frame[list(dict.fromkeys(keep))], scored], axis=1)
 
 
-def _require_replaceable(out: Request, file: Path) -> None:
-    """Earlier scores may be replaced, but not a table of the user's rows."""
-    if file.is_dir() and out.path.resolve().is_relative_to(file.resolve()):
-        raise BandgateError(f"--out {out.path} would become a part of {file}. Name another place.")
-    if not out.path.exists():
+def _require_replaceable(out: Path, file: Path) -> None:
+    """Earlier scores may be replaced, but no other file of the user's."""
+    if file.is_dir() and out.resolve().is_relative_to(file.resolve()):
+        raise BandgateError(f"--out {out} would become a part of {file}. Name another place.")
+    if not out.exists() or not out.stat().st_size:
         return
-    is_data = file.exists() and out.path.samefile(file)
-    with suppress(BandgateError):
-        names = with_source(replace(out, streamed=True), lambda source: source.names)
-        is_data |= names[-2:] != _ADDED
-    if is_data:
+    if (file.exists() and out.samefile(file)) or not _holds_scores(out):
         raise BandgateError(
-            f"--out {out.path} holds rows of data, which would be lost. Name a new file."
+            f"--out {out} holds more than earlier scores, and would be lost. Name a new file."
         )
+
+
+def _holds_scores(path: Path) -> bool:
+    try:
+        names = with_source(Request(path, streamed=True), lambda source: source.names)
+    except BandgateError:
+        return False
+    return names[-2:] == _ADDED

@@ -239,3 +239,20 @@ def test_a_name_that_is_too_long_for_a_file_is_bad_input(bandgate, place):
     arguments[place] = "a" * 300 + ".csv"
     result = bandgate("score", *arguments)
     assert (result.code, "too long" in result.err) == (2, True), result.err
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".parquet", ".arrow", ".xlsx"])
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_earlier_scores_are_replaced(bandgate, suffix, count):
+    pd.read_csv(MODELS / "new-rows.csv")[:count].to_parquet("rows.parquet")
+    for _ in range(2):
+        result = bandgate("score", MODELS / "trees", "rows.parquet", "--out", f"out{suffix}")
+        assert result.code == 0, result.err
+
+
+@pytest.mark.parametrize("mine", [b"id,label\n7,1\n", b"\x80\x04 not a table"])
+def test_no_other_file_is_replaced(bandgate, mine):
+    Path("mine.csv").write_bytes(mine)
+    result = bandgate("score", MODELS / "trees", MODELS / "new-rows.csv", "--out", "mine.csv")
+    assert (result.code, Path("mine.csv").read_bytes()) == (2, mine)
+    assert "would be lost" in result.err
