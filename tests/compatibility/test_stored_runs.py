@@ -1,6 +1,8 @@
 """The studies, verdicts and model folders that release 0.1.0 wrote."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -83,6 +85,25 @@ def test_a_model_scores_files_and_frames_as_it_did(bandgate, model):
         assert_scores(pd.read_csv("now.csv"), f"{model}.csv")
     for rows in (pd.read_parquet(typed), pd.read_csv(NEW_ROWS, dtype=str, keep_default_na=False)):
         assert_scores(Model.load(Path(model)).score(rows), f"{model}.csv")
+
+
+@pytest.mark.slow
+def test_every_model_scores_and_gives_reasons_without_torch_or_a_service():
+    unpack("models")
+    program = f"""
+import sys, bandgate
+from bandgate_flows.cli import main
+for model in {MODELS}:
+    bandgate.load(model).score(bandgate.read_table({str(NEW_ROWS)!r}), reasons=2, budget="10%")
+sys.argv = ["bandgate", "score", "blend", {str(NEW_ROWS)!r}, "--out", "now.csv", "--reasons", "2"]
+try:
+    main()
+finally:
+    print(sorted({{"torch", "prefect", "mlflow"}} & set(sys.modules)))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout.splitlines()[-1:]) == (0, ["[]"]), done.stderr
 
 
 def test_bad_rows_raise_the_error_that_a_registered_model_answers_with_400():

@@ -32,6 +32,9 @@ LEARNERS = {
     **linear.LEARNERS,
 }
 
+# A model loads without the module that fitted it, since importing torch takes seconds.
+_NETWORK = "bandgate.learn.neural.network:Network"
+_MODELS = {BLEND: "bandgate.learn.mixture:Blend", **dict.fromkeys(pu.LEARNERS, _NETWORK)}
 _WARM_UP_STEPS = 100
 
 
@@ -69,8 +72,9 @@ def load(arm: Arm, settings: Mapping[str, JsonValue], directory: Path) -> Scorer
         from bandgate.learn.external import storage
 
         return storage.load(directory)
-    learner = warm_up_learner() if arm.loss is not None else build(arm, settings)
-    return learner.load(directory)
+    model = _NETWORK if arm.loss is not None else _MODELS.get(str(arm.learner))
+    loader: Any = plugins.resolve(model) if model else build(arm, settings)
+    return loader.load(directory)
 
 
 def warm_up_learner() -> Learner:

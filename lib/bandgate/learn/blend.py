@@ -4,17 +4,15 @@ The trees also get the ratios of correlated columns, such as an amount and its u
 unusual about such a pair lies along a diagonal, which trees can only follow in many splits.
 """
 
-import json
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from bandgate.core.errors import require_format
 from bandgate.learn.checkpoints import Checkpoints
 from bandgate.learn.contract import (
     Learner,
@@ -24,67 +22,20 @@ from bandgate.learn.contract import (
     TrainingRecord,
     require_both_classes,
 )
-from bandgate.learn.contributions import contributions
+from bandgate.learn.mixture import Blend, Kind, Member, Mixture, Pairs, Scores, with_ratios
 from bandgate.learn.neural import objectives
-from bandgate.learn.neural.network import Network
 from bandgate.learn.neural.supervised import SupervisedLearner
 from bandgate.learn.neural.training import Penalty, Positive
 from bandgate.learn.preprocessing import Numbers, row_limit, training_sample, typical_rows
 from bandgate.learn.search import searching
 from bandgate.learn.trees import Leaves, TreeLearner, negatives_for
 
-BLEND_FORMAT = 1
-
-Kind = Literal["trees", "network"]
-Scores = NDArray[np.floating]
-Pairs = list[tuple[int, int]]
-
-_FILE = "blend.json"
-_CHUNK = 32_768
 _ROWS_FOR_ONE_OF_EACH = 1_000_000
 # The least likely comes first, since the last that validation cannot tell from the best is kept.
 _TREE_SHARES = (0.0, 1.0, 0.2, 0.4, 0.8, 0.6)
-_NARROWEST_SPREAD = 0.25
 _DEFAULT_NETWORK = SupervisedLearner(objectives.cross_entropy)
 _PARTNERS, _LEAST_CORRELATION = 2, 0.3
 _MOST_PAIRS, _MOST_COLUMNS = 128, 500
-
-
-class Member(BaseModel):
-    """A model in the folder `name`. It adds `weight * (score - centre) / spread` to the blend."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-    name: Annotated[str, Field(pattern=r"^[\w-]+$")]
-    kind: Kind
-    centre: float = 0.0
-    spread: Annotated[float, Field(gt=0)] = 1.0
-    weight: float = 1.0
-
-    def scorer(self, directory: Path, pairs: Pairs) -> Scorer:
-        """Its own scores. Only trees see the ratios."""
-        if self.kind == "network":
-            return Network.load(directory / self.name)
-        return _OnRatios(TreeLearner().load(directory / self.name), pairs)
-
-    def scaled_to(self, scores: Scores, sample: Sample, budget: float) -> Self:
-        """With 0 at half the budget and -1 at four times it, so that members agree at the cut."""
-        levels = [1 - min(0.75, 4 * budget), 1 - budget / 2]
-        low, high = np.quantile(scores, levels, method="inverted_cdf", weights=sample.weights)
-        spread = max(high - low, _NARROWEST_SPREAD * scores.std()) or 1
-        return self.model_copy(update={"centre": float(high), "spread": float(spread)})
-
-    def contribution(self, scores: Scores) -> NDArray[np.float64]:
-        """What these scores of its own add to the blend's."""
-        return self.weight * (scores.astype(np.float64) - self.centre) / self.spread
-
-
-class Mixture(BaseModel):
-    """blend.json: the pairs of columns whose ratios the trees see, and the members."""
-
-    format: int = BLEND_FORMAT
-    pairs: Pairs
-    members: list[Member]
 
 
 @searching(leaves=[15, 6, 31], penalty=[1.0, 0.5, 0.15], learning_rate=[0.01, 0.005])
@@ -111,17 +62,12 @@ class BlendLearner:
         mixed = _weighted(scores, self._tree_share(scores, checkpoints.emptied()))
         for unused in {path.name for path in out.iterdir()} - {member.name for member in mixed}:
             shutil.rmtree(out / unused)
-        mixture = Mixture(pairs=pairs, members=list(mixed))
-        (out / _FILE).write_text(mixture.model_dump_json(), encoding="utf-8")
+        Mixture(pairs=pairs, members=list(mixed)).save(out)
         _record(mixed, checkpoints, out).save(out)
 
     def load(self, directory: Path) -> Scorer:
         """The blend that `fit` wrote."""
-        stored = json.loads((directory / _FILE).read_bytes())
-        require_format(stored.get("format"), BLEND_FORMAT, directory / _FILE)
-        mixture = Mixture.model_validate(stored)
-        scorers = {member: member.scorer(directory, mixture.pairs) for member in mixture.members}
-        return _Blend(scorers)
+        return Blend.load(directory)
 
     def _fit_members(
         self, data: TrainingData, pairs: Pairs, rng: np.random.Generator, out: Path
@@ -199,46 +145,6 @@ def _record(mixed: dict[Member, Scores], checkpoints: Checkpoints, out: Path) ->
     )
 
 
-@dataclass(frozen=True, slots=True)
-class _Blend:
-    scorers: dict[Member, Scorer]
-
-    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
-        total = np.zeros(len(features))
-        for at in range(0, len(features), _CHUNK):
-            for member, scorer in self.scorers.items():
-                total[at : at + _CHUNK] += member.contribution(scorer(features[at : at + _CHUNK]))
-        return total
-
-    def contributions(
-        self, features: NDArray[np.float32], typical: NDArray[np.float32]
-    ) -> NDArray[np.float64]:
-        """The members' own, on the blend's scale."""
-        total = np.zeros(features.shape)
-        for member, scorer in self.scorers.items():
-            total += member.weight / member.spread * contributions(scorer, features, typical)
-        return total
-
-
-@dataclass(frozen=True, slots=True)
-class _OnRatios:
-    trees: Scorer
-    pairs: Pairs
-
-    def __call__(self, features: NDArray[np.float32]) -> Scores:
-        return self.trees(with_ratios(features, self.pairs))
-
-    def contributions(
-        self, features: NDArray[np.float32], typical: NDArray[np.float32]
-    ) -> NDArray[np.float64]:
-        """A ratio's goes in halves to its two columns."""
-        rows = with_ratios(np.vstack([typical, features]), self.pairs)
-        found = contributions(self.trees, rows[1:], rows[0])
-        for at, pair in enumerate(self.pairs, start=len(typical)):
-            found[:, pair] += found[:, [at]] / 2
-        return found[:, : len(typical)]
-
-
 def related_pairs(features: NDArray[np.float32], categories: tuple[int, ...]) -> Pairs:
     """Each numeric column with the two that it follows most closely. Labels play no part."""
     numbers = Numbers.fit(features, categories[:_MOST_COLUMNS])
@@ -255,17 +161,6 @@ def related_pairs(features: NDArray[np.float32], categories: tuple[int, ...]) ->
     }
     strongest = sorted(found, key=lambda pair: (-strength[pair], pair))[:_MOST_PAIRS]
     return [(int(numbers.columns[one]), int(numbers.columns[other])) for one, other in strongest]
-
-
-def with_ratios(features: NDArray[np.float32], pairs: Pairs) -> NDArray[np.float32]:
-    """The columns, then each pair's ratio. One that is not finite is a gap."""
-    if not pairs:
-        return features
-    above, below = (features.take(columns, axis=1) for columns in zip(*pairs, strict=True))
-    with np.errstate(all="ignore"):
-        above /= below
-    above[np.isinf(above)] = np.nan
-    return np.hstack([features, above])
 
 
 def _sample_with_ratios(sample: Sample, pairs: Pairs) -> Sample:

@@ -12,9 +12,9 @@ from sklearn.metrics import roc_auc_score
 
 from bandgate.learn.checkpoints import as_budget, chance_margin, false_positive_rates
 from bandgate.learn.losses.functional import pairwise, score_scale
-from bandgate.learn.neural.network import one_thread
 from bandgate.learn.neural.objectives import cross_entropy
 from bandgate.learn.neural.supervised import SupervisedLearner
+from bandgate.learn.neural.trainable import one_thread
 from bandgate.metrics import Floats, binary_labels, coverage, finite_numbers, row_weights
 
 Regime = Literal["hard negatives", "hard positives", "separable", "unknown"]

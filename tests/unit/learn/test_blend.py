@@ -10,8 +10,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from bandgate.core.errors import BandgateError
-from bandgate.learn.blend import BlendLearner, related_pairs, with_ratios
+from bandgate.learn.blend import BlendLearner, related_pairs
 from bandgate.learn.contract import Sample, TrainingData, TrainingRecord
+from bandgate.learn.mixture import with_ratios
 from bandgate.learn.neural.network import Network
 from bandgate.metrics import coverage
 

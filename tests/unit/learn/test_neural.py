@@ -12,6 +12,7 @@ from bandgate.learn.neural import objectives
 from bandgate.learn.neural.network import Network
 from bandgate.learn.neural.objectives import Batch
 from bandgate.learn.neural.sampler import HardNegativeMiner, Sampler, Stratum
+from bandgate.learn.neural.trainable import Trainable
 from bandgate.learn.neural.training import Optimiser
 from bandgate.learn.preprocessing import Levels, Numbers, subsample
 from bandgate.metrics import coverage
@@ -24,7 +25,7 @@ def rng():
 
 def network_for(features, categories, rng, hidden=(8,)):
     inputs = Numbers.fit(features, categories), Levels.fit(features, categories)
-    return Network.initial(*inputs, hidden, rng, torch.device("cpu"))
+    return Trainable.initial(*inputs, hidden, rng, torch.device("cpu"))
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1.0, 1e20])
@@ -117,7 +118,7 @@ def test_negatives_that_pass_a_stale_cache_join_the_band_at_once(rng):
     miner.scores()
     network.flat.fill_(-1)
     band = miner.scores()[2]
-    true_edge = np.quantile(network.score(features[1::2]), 0.95)
+    true_edge = np.quantile(network.scan(network.prepare(features[1::2])), 0.95)
     assert band[-1].item() == pytest.approx(true_edge, abs=0.1)
 
 

@@ -88,7 +88,7 @@ def test_the_prior_changes_a_fit_only_if_the_surrogate_is_not_symmetric(data):
     def same(surrogate):
         learner = TwoStep(steps=10, surrogate=surrogate)
         first, second = (learner.train(replace(data, prior=p), seed=0)[0] for p in (0.01, 0.2))
-        return torch.equal(first.flat, second.flat)
+        return np.array_equal(first.flat, second.flat)
 
     assert same("sigmoid")
     assert not same("logistic")

@@ -1,179 +1,104 @@
-"""The network that every neural arm trains, and its file."""
+"""The network that every neural arm trains: its scores and its file. It needs no torch."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
 
 from bandgate.core.errors import BandgateError, require_format
 from bandgate.learn.preprocessing import Levels, Numbers
 
 NETWORK_FORMAT = 1
 _FILE = "network.npz"
-_CHUNK = 2048
+_CHUNK = 1024
 _PATH_POINTS = 16
 
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Makes torch's sums repeat on any number of cores, then restores its thread count."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.autocast("cpu", enabled=False):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-@dataclass(frozen=True, slots=True)
-class Prepared:
-    """Rows as the network takes them."""
-
-    numbers: Tensor
-    levels: Tensor
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def take(self, rows: NDArray[np.int64]) -> "Prepared":
-        """The rows at these positions."""
-        index = torch.from_numpy(rows).to(self.numbers.device)
-        return Prepared(self.numbers.index_select(0, index), self.levels.index_select(0, index))
+Matrix = NDArray[np.float32]
 
 
 class Network:
     """A perceptron with SiLU units over prepared numbers and one-hot levels.
 
-    `parameters` are views of the one vector `flat`, so that an optimiser's step or a checkpoint
-    is a few operations. They are the levels' weights, then each layer's weights and biases.
+    `flat` holds the levels' weights, then each layer's weights and biases.
     """
 
     def __init__(
-        self, numbers: Numbers, levels: Levels, hidden: Sequence[int], flat: Tensor
+        self, numbers: Numbers, levels: Levels, hidden: Sequence[int], flat: Matrix
     ) -> None:
         self.numbers, self.levels, self.hidden, self.flat = numbers, levels, tuple(hidden), flat
-        shapes = _shapes(numbers, levels, hidden)
-        parts = flat.split([math.prod(shape) for shape in shapes])
-        self.parameters = [
-            part.view(shape).detach().requires_grad_()
-            for part, shape in zip(parts, shapes, strict=True)
-        ]
+        self._of_levels, self._first, *self._later = layers(flat, shapes(numbers, levels, hidden))
 
-    @classmethod
-    def initial(
-        cls,
-        numbers: Numbers,
-        levels: Levels,
-        hidden: Sequence[int],
-        rng: np.random.Generator,
-        device: torch.device,
-    ) -> "Network":
-        """Random weights. A level starts at zero, so one that training never meets adds nothing."""
-        of_levels, *shapes = _shapes(numbers, levels, hidden)
-        parts = [np.zeros(of_levels).ravel()]
-        for weights, biases in zip(shapes[::2], shapes[1::2], strict=True):
-            bound = 1 / math.sqrt(max(1, weights[0]))
-            parts.append(rng.uniform(-bound, bound, math.prod(weights) + math.prod(biases)))
-        flat = torch.tensor(np.concatenate(parts), dtype=torch.float32, device=device)
-        return cls(numbers, levels, hidden, flat)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("numbers", "levels", "hidden", "flat")}
 
-    def prepare(self, features: NDArray[np.float32]) -> Prepared:
-        """Encoded rows as inputs, on the network's device."""
-        numbers = np.empty((len(features), len(self.numbers.columns)), np.float32)
-        levels = np.empty((len(features), len(self.levels.columns)), np.int32)
-        for chunk in _chunks(len(features)):
-            numbers[chunk], levels[chunk] = (
-                self.numbers(features[chunk]),
-                self.levels(features[chunk]),
-            )
-        device = self.flat.device
-        return Prepared(torch.from_numpy(numbers).to(device), torch.from_numpy(levels).to(device))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Earlier releases pickled `flat` as a tensor."""
+        flat = np.asarray(state["flat"])
+        Network.__init__(self, state["numbers"], state["levels"], state["hidden"], flat)
 
-    def forward(self, numbers: Tensor, levels: Tensor) -> Tensor:
-        """One score for each row, with gradient."""
-        return self._through(self.parameters, numbers, levels).view(-1)
-
-    def last_units(self, numbers: Tensor, levels: Tensor) -> Tensor:
-        """What the last layer sees. It needs a hidden layer."""
-        return functional.silu(self._through(self.parameters[:-2], numbers, levels))
-
-    @staticmethod
-    def _through(layers: Sequence[Tensor], numbers: Tensor, levels: Tensor) -> Tensor:
-        of_levels, weights, biases, *later = layers
-        units = torch.addmm(biases, numbers, weights)
-        if len(of_levels):
-            units = units + _SumOfRows.apply(of_levels, levels)
-        return _after_first_layer(later, units)
-
-    @torch.no_grad()
-    def scan(self, rows: Prepared) -> NDArray[np.float32]:
-        """The scores of any number of prepared rows, without gradient."""
-        chunks = zip(rows.numbers.split(_CHUNK), rows.levels.split(_CHUNK), strict=True)
-        return torch.cat([self.forward(*chunk) for chunk in chunks]).cpu().numpy()
-
-    def score(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The scores of encoded rows, in constant memory.
-
-        Every chunk is padded to one size. Matrix products round differently at different sizes,
-        and equal rows must tie whatever else is scored with them.
-        """
+    def score(self, features: Matrix) -> Matrix:
+        """The scores of encoded rows, in constant memory. Each depends on its own row alone."""
         scores = np.empty(len(features), np.float32)
-        padded = np.zeros((_CHUNK, features.shape[1]), np.float32)
-        with one_thread():
-            for chunk in _chunks(len(features)):
-                filled = len(scores[chunk])
-                padded[:filled] = features[chunk]
-                scores[chunk] = self.scan(self.prepare(padded))[:filled]
+        for at in range(0, len(features), _CHUNK):
+            units = self._first_layer(features[at : at + _CHUNK])
+            for layer in self._later:
+                units = _affine(_silu(units), layer)
+            scores[at : at + _CHUNK] = units[:, 0]
         return scores
 
     __call__ = score
 
-    def contributions(
-        self, features: NDArray[np.float32], typical: NDArray[np.float32]
-    ) -> NDArray[np.float64]:
+    def contributions(self, features: Matrix, typical: Matrix) -> NDArray[np.float64]:
         """Integrated gradients (Sundararajan et al., 2017), from the typical row's inputs.
 
         The first layer is linear in them, so only the later ones are evaluated along the path.
         """
         points, shares = np.polynomial.legendre.leggauss(_PATH_POINTS)
-        with one_thread(), torch.inference_mode(False), torch.enable_grad():
-            rows, start = self.prepare(features), self.prepare(typical[None])
-            first = of_levels, weights, _ = [each.detach() for each in self.parameters[:3]]
-            origin = self._through(first, start.numbers, start.levels)
-            path = self._through(first, rows.numbers, rows.levels) - origin
-            slope = torch.zeros_like(path)
-            for point, share in zip((points + 1) / 2, shares / 2, strict=True):
-                units = (origin + point * path).requires_grad_()
-                total = _after_first_layer(self.parameters[3:], units).sum()
-                slope += share * torch.autograd.grad(total, units)[0]
-            found = np.zeros(features.shape)
-            of_numbers = (rows.numbers - start.numbers) * (slope @ weights.T)
-            found[:, self.numbers.columns] = of_numbers.numpy()
-            for at, column in enumerate(self.levels.columns):
-                moved = of_levels[rows.levels[:, at]] - of_levels[start.levels[:, at]]
-                found[:, column] += (moved * slope).sum(dim=1).numpy()
+        rows = np.vstack([typical, features])
+        units, numbers, levels = self._first_layer(rows), self.numbers(rows), self.levels(rows)
+        slope = np.zeros_like(units[1:])
+        for point, share in zip(((points + 1) / 2).tolist(), (shares / 2).tolist(), strict=True):
+            slope += share * self._slope(units[0] + point * (units[1:] - units[0]))
+        found = np.zeros(features.shape)
+        found[:, self.numbers.columns] = (numbers[1:] - numbers[0]) * (slope @ self._first[:-1].T)
+        for column, own in zip(self.levels.columns, levels.T, strict=True):
+            moved = self._of_levels[own[1:]] - self._of_levels[own[0]]
+            found[:, column] += (moved * slope).sum(axis=1)
         return found
+
+    def _first_layer(self, features: Matrix) -> Matrix:
+        units = _affine(self.numbers(features), self._first)
+        for column in self.levels(features).T:
+            units += self._of_levels.take(column, axis=0)
+        return units
+
+    def _slope(self, units: Matrix) -> Matrix:
+        """The score's gradient by the first layer's units."""
+        slopes = []
+        for layer in self._later:
+            sigmoid = (1 + np.tanh(units / 2)) / 2
+            slopes.append(sigmoid * (1 + units * (1 - sigmoid)))
+            units = units * sigmoid @ layer[:-1] + layer[-1]
+        gradient = np.ones_like(units)
+        for layer in reversed(self._later):
+            gradient = gradient @ layer[:-1].T * slopes.pop()
+        return gradient
 
     def save(self, directory: Path) -> None:
         """Write the weights and the preprocessing as plain arrays."""
         arrays: dict[str, Any] = {"hidden": np.array(self.hidden, np.int64)}
         arrays |= {f"numbers_{name}": array for name, array in asdict(self.numbers).items()}
         arrays |= {f"levels_{name}": array for name, array in asdict(self.levels).items()}
-        np.savez(directory / _FILE, format=NETWORK_FORMAT, flat=self.flat.cpu().numpy(), **arrays)
+        np.savez(directory / _FILE, format=NETWORK_FORMAT, flat=self.flat, **arrays)
 
     @classmethod
-    def load(cls, directory: Path) -> "Network":
-        """The network that `save` wrote, on the CPU."""
+    def load(cls, directory: Path) -> Self:
+        """The network that `save` wrote."""
         path = directory / _FILE
         try:
             with path.open("rb") as file:
@@ -187,39 +112,30 @@ class Network:
         )
         numbers = Numbers(*(stored[f"numbers_{field.name}"] for field in fields(Numbers)))
         levels = Levels(*(stored[f"levels_{field.name}"] for field in fields(Levels)))
-        return cls(numbers, levels, stored["hidden"].tolist(), torch.tensor(stored["flat"]))
+        return cls(numbers, levels, stored["hidden"].tolist(), stored["flat"])
 
 
-def _after_first_layer(layers: Sequence[Tensor], units: Tensor) -> Tensor:
-    for weights, biases in zip(layers[::2], layers[1::2], strict=True):
-        units = torch.addmm(biases, functional.silu(units), weights)
+def shapes(numbers: Numbers, levels: Levels, hidden: Sequence[int]) -> list[tuple[int, int]]:
+    """That of the levels' weights, then of each layer's, whose last row holds its biases."""
+    widths = [len(numbers.columns), *hidden, 1]
+    return [(levels.count, widths[1]), *((inputs + 1, units) for inputs, units in pairwise(widths))]
+
+
+def layers(flat: Any, shapes: Sequence[tuple[int, int]]) -> list[Any]:
+    """Views of one array or tensor, in these shapes."""
+    bounds = pairwise(accumulate(map(math.prod, shapes), initial=0))
+    return [flat[slice(*each)].reshape(shape) for each, shape in zip(bounds, shapes, strict=True)]
+
+
+def _affine(inputs: Matrix, layer: Matrix) -> Matrix:
+    """One product for each row: a matrix product rounds a row by its place, and ties must hold."""
+    units = (inputs[:, None] @ layer[:-1])[:, 0]
+    units += layer[-1]
     return units
 
 
-def _shapes(numbers: Numbers, levels: Levels, hidden: Sequence[int]) -> list[tuple[int, ...]]:
-    widths = [len(numbers.columns), *hidden, 1]
-    layers = [shape for pair in pairwise(widths) for shape in (pair, pair[1:])]
-    return [(levels.count, widths[1]), *layers]
-
-
-def _chunks(rows: int) -> Iterator[slice]:
-    return (slice(start, start + _CHUNK) for start in range(0, rows, _CHUNK))
-
-
-class _SumOfRows(torch.autograd.Function):
-    """A one-hot product. Its gradient is the transposed sum, which is far faster than torch's."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, levels: Tensor) -> Tensor:
-        ctx.levels, ctx.count = levels, len(table)
-        return functional.embedding_bag(levels, table.detach(), mode="sum")
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        levels = ctx.levels.cpu().numpy().ravel()
-        # NumPy sorts narrow integers in linear time.
-        order = np.argsort(levels.astype(np.min_scalar_type(ctx.count)), kind="stable")
-        counts = np.bincount(levels, minlength=ctx.count)
-        rows = torch.from_numpy(order // ctx.levels.shape[1]).to(upstream.device)
-        starts = torch.from_numpy(counts.cumsum() - counts).to(upstream.device)
-        return functional.embedding_bag(rows, upstream.contiguous(), starts, mode="sum"), None
+def _silu(units: Matrix) -> Matrix:
+    """In place. With tanh it cannot overflow."""
+    units *= 0.5
+    units += units * np.tanh(units)
+    return units

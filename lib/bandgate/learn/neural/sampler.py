@@ -11,7 +11,7 @@ from torch import Tensor
 
 from bandgate.learn.contract import Sample
 from bandgate.learn.losses.functional import tail_quantile
-from bandgate.learn.neural.network import Network, Prepared
+from bandgate.learn.neural.trainable import Prepared, Trainable
 
 Positions = NDArray[np.int64]
 
@@ -72,7 +72,7 @@ class Sampler:
     def __init__(
         self,
         sample: Sample,
-        network: Network,
+        network: Trainable,
         *,
         noise: float,
         rng: np.random.Generator,

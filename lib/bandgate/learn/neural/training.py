@@ -23,7 +23,8 @@ from bandgate.learn.contract import (
     require_both_classes,
 )
 from bandgate.learn.losses.functional import annealed, blend_weight
-from bandgate.learn.neural.network import Network, one_thread
+from bandgate.learn.neural.network import Network
+from bandgate.learn.neural.trainable import Trainable, one_thread
 from bandgate.learn.preprocessing import Levels, Numbers, typical_rows
 from bandgate.learn.search import searching
 
@@ -91,13 +92,13 @@ class NetworkLearner(ABC):
         categories: tuple[int, ...],
         rng: np.random.Generator,
         device: str = "cpu",
-    ) -> Network:
+    ) -> Trainable:
         """Random weights, with preprocessing fitted to a sample of `rows`."""
         typical = typical_rows(rows, rng)
         inputs = Numbers.fit(typical, categories), Levels.fit(typical, categories)
-        return Network.initial(*inputs, self.hidden, rng, torch.device(device))
+        return Trainable.initial(*inputs, self.hidden, rng, torch.device(device))
 
-    def _optimiser(self, network: Network, level_shares: Tensor, positives: int) -> "Optimiser":
+    def _optimiser(self, network: Trainable, level_shares: Tensor, positives: int) -> "Optimiser":
         return Optimiser(
             network,
             level_shares,
@@ -161,7 +162,7 @@ class Trainer:
     def network_at(self, at: int) -> Network:
         """The network of the checkpoint at this position, on the CPU."""
         last = self.network
-        return Network(last.numbers, last.levels, last.hidden, self._states[at])
+        return Network(last.numbers, last.levels, last.hidden, self._states[at].numpy())
 
     def _step(self, objective: Objective, step: int, stop: int) -> float:
         progress = self.progress(step)
@@ -186,7 +187,13 @@ class Optimiser:
     """
 
     def __init__(
-        self, network: Network, level_shares: Tensor, *, rate: float, penalty: float, positives: int
+        self,
+        network: Trainable,
+        level_shares: Tensor,
+        *,
+        rate: float,
+        penalty: float,
+        positives: int,
     ) -> None:
         self.network, self._rate, self._steps = network, rate, 0
         self._penalty = penalty * _PENALTY_AT_ONE_POSITIVE / math.sqrt(positives)

@@ -21,9 +21,10 @@ from torch import Tensor
 from bandgate.learn.checkpoints import Checkpoints
 from bandgate.learn.contract import Sample, TrainingData, TrainingRecord
 from bandgate.learn.losses.functional import score_scale, working_scale
-from bandgate.learn.neural.network import Network, Prepared
+from bandgate.learn.neural.network import Network
 from bandgate.learn.neural.objectives import balanced_log_loss
 from bandgate.learn.neural.sampler import Draw, HardNegativeMiner, Sampler
+from bandgate.learn.neural.trainable import Prepared, Trainable
 from bandgate.learn.neural.training import (
     NETWORK_SPACE,
     LossWeight,
@@ -202,7 +203,7 @@ class _RatioHead:
             numbers = replace(numbers, columns=torch.arange(hidden[-1]).numpy())
             levels = replace(levels, columns=levels.columns[:0], sizes=levels.sizes[:0])
         self._alpha = alpha
-        self._network = Network.initial(
+        self._network = Trainable.initial(
             numbers, levels, (_RATIO_UNITS,), sampler.rng, scorer.flat.device
         )
         self._optimiser = Optimiser(
