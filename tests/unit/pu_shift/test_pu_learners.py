@@ -97,8 +97,8 @@ def test_the_prior_changes_a_fit_only_if_the_surrogate_is_not_symmetric(data):
 @pytest.mark.parametrize("kind", [PUBand, Dynamic])
 def test_equal_seeds_give_equal_models(kind, data):
     first, again, other = (kind(steps=10).train(data, seed=seed)[0].flat for seed in (0, 0, 1))
-    assert torch.equal(first, again)
-    assert not torch.equal(first, other)
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
 
 
 def test_the_source_stratum_and_its_prior_include_the_labelled_positives(data):
