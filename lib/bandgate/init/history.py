@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
 import pandas as pd
 
 from bandgate.data.encoding import MAX_CODES
@@ -18,6 +19,7 @@ _KEY_WORDS = {
 }
 _MOST_KEYS = 4
 _LEAST_RETURNING = 0.2
+_LEAST_UNEVEN, _MOST_ALIKE_ENDINGS = 0.1, 0.35
 
 
 def guess_history(
@@ -25,24 +27,42 @@ def guess_history(
 ) -> HistoryOptions | None:
     """By the columns in which a fifth of the rows repeat a value, named entities first.
 
-    Text that is no identifier stays a feature, as it would be without history.
+    A key that is known only by its values stays a feature, as it would be without history.
     """
-    ranks = {}
+    ranks, numbered = {}, []
     for name in names:
         cells, words = frame[name].dropna(), name_words(name)
         if name == amount or not (is_text(cells) or is_whole(cells)):
             continue
         named = not _KEY_WORDS.isdisjoint(words) and (is_text(cells) or len(words) == 1)
-        if not (named or name in identifiers or is_text(cells)):
+        if not (named or name in identifiers or is_text(cells) or _are_codes(cells)):
             continue
         count, least = cells.nunique(), FEW_VALUES if named or name in identifiers else MAX_CODES
         if count > least and len(cells) - count >= _LEAST_RETURNING * len(frame):
-            ranks[name] = (not named, name not in identifiers, -count)
+            ranks[name] = (not named, name not in identifiers, not is_text(cells), -count)
+            numbered += [name] if named and not is_text(cells) else []
     if not (keys := sorted(ranks, key=ranks.__getitem__)[:_MOST_KEYS]):
         return None
-    keep = tuple(name for name in keys if is_text(frame[name]) and name not in identifiers)
+    keep = tuple(name for name in keys if name not in (*identifiers, *numbered))
     of = (amount,) if amount else None
     return HistoryOptions(by=tuple((name,) for name in keys), of=of, keep=keep)
+
+
+def _are_codes(numbers: pd.Series) -> bool:
+    """Whether whole numbers name things and measure nothing, by how often each occurs.
+
+    A quantity's value is about as common as the next one, unless it is round, and its commonest
+    values tend to lie at one end. Entities differ in their activity, whatever their numbers.
+    """
+    counts = numbers.value_counts(sort=False).sort_index()
+    if len(counts) <= MAX_CODES or counts.index[0] < 0:
+        return False
+    own, following = counts.to_numpy(), counts.reindex(counts.index + 1, fill_value=0).to_numpy()
+    uneven = np.abs(own - following) > 3 * np.sqrt(own + following)  # as Poisson counts
+    commonest = np.flatnonzero(own >= np.quantile(own, 0.9))
+    endings = (counts.index[commonest] % 5).value_counts(normalize=True)
+    spread = 0.25 <= np.median(commonest) / len(own) <= 0.75
+    return bool(uneven.mean() >= _LEAST_UNEVEN and endings.max() <= _MOST_ALIKE_ENDINGS and spread)
 
 
 def without_columns(

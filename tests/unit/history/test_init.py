@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bandgate.core.checks import failures
+from bandgate.init.history import guess_history
 from bandgate.state.store import Store
 from bandgate.steps import prepare
 from bandgate.steps.features import history_features
@@ -67,3 +69,20 @@ def test_a_key_or_an_amount_that_leaks_is_not_proposed(init):
 )
 def test_none_is_proposed_without_a_time_or_recurring_keys_or_for_a_sample(init, changed):
     assert init(changed(cards(3000))).history is None
+
+
+def test_numbers_that_name_entities_are_proposed_and_quantities_are_not():
+    rng, rows = np.random.default_rng(0), 20_000
+    activity = rng.lognormal(size=2_000)
+    frame = pd.DataFrame(
+        {
+            "lender": rng.choice(2_000, rows, p=activity / activity.sum()),
+            "clinic": rng.choice(rng.choice(10**8, 1_000), rows),
+            "minute": rng.integers(0, 1_440, rows),
+            "seconds": rng.lognormal(5, 1, rows).round(),
+            "limit": rng.integers(1, 900, rows) * 50,
+            "pence": rng.integers(1, 900, rows) * 100 - 1,
+        }
+    )
+    history = guess_history(frame, list(frame), [], None)
+    assert history.key_columns == history.keep == ("lender", "clinic")
