@@ -10,10 +10,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
 from bandgate.data.findings import ColumnWarning, check_rows
+from bandgate.io.writers import write_table
 from bandgate.serving import load
 from bandgate.study import ReadOptions
 
@@ -169,7 +172,11 @@ def test_earlier_scores_are_replaced_whatever_they_kept(bandgate, suffix):
         ("own.csv", lambda frame, path: frame.to_csv(path, index=False)),
         ("own.csv", lambda frame, path: frame.astype({"alert": int}).to_csv(path, quoting=2)),
         ("own.parquet", lambda frame, path: frame.to_parquet(path)),
-        ("own.xlsx", lambda frame, path: frame.rename(columns={"fee": "note"}).to_excel(path)),
+        ("own.parquet", lambda frame, path: pq.write_table(pa.table(dict(frame)), path)),
+        ("own.feather", lambda frame, path: frame.to_feather(path)),
+        ("own.jsonl", lambda frame, path: frame.to_json(path, orient="records", lines=True)),
+        ("own.xlsx", lambda frame, path: frame.to_excel(path, index=False, sheet_name="Sheet")),
+        ("own.xlsx", lambda frame, path: write_table(frame.rename(columns={"fee": "note"}), path)),
     ],
 )
 def test_the_users_own_scores_are_not_replaced(bandgate, name, write):

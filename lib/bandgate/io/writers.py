@@ -3,7 +3,9 @@
 import json
 import math
 import os
+import re
 import uuid
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -18,6 +20,7 @@ import pyarrow.parquet as pq
 from bandgate.core.errors import BandgateError, listing
 from bandgate.core.log import log
 from bandgate.core.urls import OBJECT_STORES
+from bandgate.io import limits
 from bandgate.io.cells import is_text, is_time
 
 Frames = Iterable[pd.DataFrame]
@@ -67,6 +70,35 @@ def write_parts(frames: Frames, path: Path | str) -> None:
         raise BandgateError(f"{path}: it cannot be written ({error}). Choose another.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether a readable table bears the marks of the writers here, and of no other program.
+
+    Earlier releases left no signature, so these are the choices in which programs differ.
+    """
+    match path.suffix.lower():
+        case ".parquet":
+            stored = pq.read_metadata(path)
+            packing = stored.row_group(0).column(0).compression if stored.num_rows else "ZSTD"
+            by_arrow = (stored.created_by or "").startswith("parquet-cpp-arrow")
+            return by_arrow and packing == "ZSTD" and not pq.read_schema(path).metadata
+        case ".arrow" | ".feather":
+            with pa.OSFile(str(path)) as file:
+                schema = pa.ipc.open_file(file).schema
+            return not schema.metadata and pa.string_view() not in schema.types
+        case ".xlsx":
+            with zipfile.ZipFile(path) as book:
+                if "xl/worksheets/sheet1.xml" not in book.namelist():
+                    return False
+                sheets = re.findall(rb'<sheet [^>]*?name="(.*?)"', book.read("xl/workbook.xml"))
+                with book.open("xl/worksheets/sheet1.xml") as sheet:  # others state its size
+                    return sheets == [b"Sheet"] and b"<dimension" not in sheet.read(2**12)
+    with path.open(encoding="utf-8", errors="replace", newline="") as text:
+        line = text.readline(limits.MAX_LINE_BYTES)
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return line.startswith('"') and line.endswith('"\n')
+    return bool(re.match(r'\{"[^"]*": ', line)) and line.isascii()
 
 
 def _fitting_a_sheet(frames: Frames, path: Path) -> Iterator[pd.DataFrame]:

@@ -8,9 +8,9 @@ from bandgate.core.errors import BandgateError
 from bandgate.data.history.tables import require_times
 from bandgate.data.history.training import define, study_features
 from bandgate.data.loading import read_tables
-from bandgate.io.formats import open_source
+from bandgate.io.formats import open_source, readable
 from bandgate.io.request import Request
-from bandgate.io.writers import check_writable, write_table
+from bandgate.io.writers import check_writable, is_as_written, write_table
 from bandgate.study import Study
 
 
@@ -50,9 +50,12 @@ def write_features(study: Study, out: Path) -> tuple[int, int]:
 
 
 def _holds_features(path: Path) -> bool:
-    """Every column but the first is named as "key: feature"."""
+    """It is as it was written, and every column but the first is named as "key: feature"."""
     try:
         names = open_source(Request(path, streamed=True)).names
+        with readable(path):
+            if not is_as_written(path):
+                return False
     except BandgateError:
         return False
     return any(": rows in " in name for name in names) and all(": " in name for name in names[1:])

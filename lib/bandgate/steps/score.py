@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
 from bandgate.core.errors import BandgateError
 from bandgate.core.log import log
@@ -22,7 +21,7 @@ from bandgate.io.column_types import TimeType
 from bandgate.io.formats import open_source, readable
 from bandgate.io.reader import Reading
 from bandgate.io.request import Request
-from bandgate.io.writers import check_writable, write_parts
+from bandgate.io.writers import check_writable, is_as_written, write_parts
 from bandgate.learn.reason_codes import reason_names
 from bandgate.serving import Model
 
@@ -160,9 +159,9 @@ def _require_replaceable(out: Path, request: Request, history: Path | None) -> N
 
 
 def _holds_scores(path: Path, request: Request) -> bool:
-    """Whether the file has the columns and the spelling that `score` gives its output.
+    """Whether the file has the columns, the spelling and the marks that `score` gives its output.
 
-    Only CSV and TSV show who wrote them. In other formats, no column may be new to the input.
+    Except in CSV and TSV, where the marks are surest, no column may be new to the input either.
     """
     try:
         source = open_source(Request(path, streamed=True))
@@ -170,24 +169,16 @@ def _holds_scores(path: Path, request: Request) -> bool:
         if names[-2:] != _ADDED:
             return False
         with readable(path):
-            alerts = {
-                str(cell)
-                for cells in islice(source.batches([source.names.index("alert")]), 1)
-                for cell in cells[0].unique().to_pylist()
-            }
+            first = islice(source.batches([source.names.index("alert")]), 1)
+            alerts = {str(cell) for cells in first for cell in cells[0].unique().to_pylist()}
             if not alerts:  # no row would be lost
                 return True
-            if (suffix := path.suffix.lower()) in (".csv", ".tsv"):
-                with path.open("rb") as file:
-                    quoted = re.search(rb'"score".?"alert".*(?<!\r)\n', file.readline(2**20))
-                return bool(quoted) and alerts <= {"true", "false"}
-            if suffix == ".parquet" and pq.read_schema(path).metadata:
+            if not is_as_written(path):
                 return False
     except BandgateError:
         return False
-    known = Request(
-        path, wanted=open_source(replace(request, streamed=True, only_named=True)).names
-    )
-    return {alert.lower() for alert in alerts} <= {"true", "false"} and not known.unneeded(
-        names[:-2]
-    )
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return alerts <= {"true", "false"}
+    given = open_source(replace(request, streamed=True, only_named=True)).names
+    new = Request(path, wanted=given).unneeded(names[:-2])
+    return {alert.lower() for alert in alerts} <= {"true", "false"} and not new
