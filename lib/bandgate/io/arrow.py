@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
@@ -20,6 +21,7 @@ from bandgate.io.times import wall_clock
 from bandgate.study import ReadOptions
 
 _TEXT = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view, pa.types.is_time)
+_FIRST_TIME, _LAST_TIME = pd.Timestamp(datetime.min), pd.Timestamp(datetime.max)
 
 Records: TypeAlias = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 """A DataFrame, one row as a dict, a list of such rows, or a mapping of columns."""
@@ -93,7 +95,7 @@ def from_arrow(
         array = arrow_column(pd.Series(array.type.to_pandas_dtype().__from_arrow__(array)))
     kind = array.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        times = wall_clock(array.to_pandas(date_as_object=False), options)
+        times = wall_clock(_times(array), options)
         return as_text(times) if text else times
     if pa.types.is_duration(kind):
         column = array.to_pandas().dt.total_seconds()
@@ -136,6 +138,16 @@ def require_short_cells(text: pd.Series) -> None:
             f"which is longer than the limit of {limits.MAX_CELL_LENGTH:,} characters. "
             "Export the table without this column.",
         )
+
+
+def _times(array: pa.ChunkedArray) -> pd.Series:
+    """Zoned times in UTC. A database's `infinity` becomes the last day that can be written."""
+    zone = "UTC" if getattr(array.type, "tz", None) else None
+    unit = getattr(array.type, "unit", "ms")
+    times = array.cast(pa.timestamp(unit, zone)).cast(pa.timestamp(unit)).to_pandas()
+    if unit != "ns" and ((times < _FIRST_TIME) | (times > _LAST_TIME)).any():
+        times = times.clip(_FIRST_TIME, _LAST_TIME.floor("D"))
+    return times.dt.tz_localize(zone)
 
 
 def _unboxed(cells: Any) -> Any:

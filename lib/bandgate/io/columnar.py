@@ -26,6 +26,7 @@ _TABLE_LOGS = {
     "a Hudi": r"\.hoodie.*",
     "an Iceberg": r".+\.metadata\.json",
 }
+_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 _INT96_UNIT = "us"  # nanoseconds, the default, wrap around after the year 2262
 _CELLS_PER_PASS = 2_000_000
 _BUFFER_BYTES = 2**16
@@ -38,19 +39,23 @@ _ReadBatches = Callable[[pa.Schema, int], Iterator[Batch]]
 
 def folder_files(folder: Path) -> list[Path]:
     """The files that make up a folder's content."""
-    files = filter(Path.is_file, _entries(folder, {folder.resolve()}))
-    return sorted(file for file in files if is_content(file.relative_to(folder)))
+    return sorted(_files(folder, {folder.resolve()}))
 
 
-def _entries(folder: Path, roots: set[Path]) -> Iterator[Path]:
-    """All below a folder. A link to a folder is followed, unless that would repeat rows."""
-    for entry in sorted(folder.rglob("*")):
-        yield entry
-        if entry.is_symlink() and entry.is_dir() and is_content(entry.relative_to(folder)):
+def _files(folder: Path, roots: set[Path]) -> Iterator[Path]:
+    """A link to a folder is followed, unless that would repeat rows."""
+    for entry in sorted(each for each in folder.iterdir() if is_content(PurePath(each.name))):
+        if not entry.exists():
+            raise BandgateError(f"{entry}: it links to nothing. Restore its rows, or delete it.")
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir() and not entry.is_symlink():
+            yield from _files(entry, roots)
+        elif entry.is_dir():
             target = entry.resolve()
             if not any(target.is_relative_to(at) or at.is_relative_to(target) for at in roots):
                 roots.add(target)
-                yield from _entries(entry, roots)
+                yield from _files(entry, roots)
 
 
 def is_content(relative: PurePath) -> bool:
@@ -115,8 +120,14 @@ def read_arrow(request: Request, *, stream: bool) -> Source:
 
     _register_pandas_types()
     opener = pa.ipc.open_stream if stream else pa.ipc.open_file
-    with pa.OSFile(str(path)) as file:
-        stored = opener(file).schema
+    try:
+        with pa.OSFile(str(path)) as file:
+            stored = opener(file).schema
+    except TypeError:  # pandas cannot read back the categories that `cut` makes
+        raise BandgateError(
+            f"{path}: it has a type that Arrow cannot load, such as categories of intervals. "
+            "Export that column as text."
+        ) from None
     whole = _plain_schema(request, stored)
     rows = sum(map(len, stored_batches(whole.names[:1])))
     source = _source(request, whole, rows, batches, len(whole))
@@ -129,7 +140,9 @@ def read_arrow(request: Request, *, stream: bool) -> Source:
 def _parts(folder: Path) -> list[Path]:
     whole = folder.resolve()  # which may be one partition of a table
     above = (log for at in whole.parents for log in (at / "_delta_log", at / ".hoodie"))
-    logs = (*whole.rglob("*"), *filter(os.path.isdir, above))
+    beside = (at.with_name("metadata") for at in (whole, *whole.parents) if at.name == "data")
+    icebergs = (log for at in beside for log in at.glob("*.metadata.json"))
+    logs = (*whole.rglob("*"), *filter(os.path.isdir, above), *icebergs)
     require_no_log((PurePath(log.name) for log in logs), f"{folder}: ")
     files = folder_files(folder)
     for file in files:
@@ -150,9 +163,9 @@ def _register_pandas_types() -> None:
 
 
 def _without_views(cells: pa.Array) -> pa.Array:
-    """Arrow cannot expand a dictionary of string views, which is how Polars stores categories."""
-    if pa.types.is_dictionary(cells.type) and pa.types.is_string_view(cells.type.value_type):
-        return pa.DictionaryArray.from_arrays(cells.indices, cells.dictionary.cast("large_string"))
+    """Arrow cannot expand a dictionary of views, which is how Polars stores categories."""
+    if pa.types.is_dictionary(cells.type) and (kind := _VIEWS.get(cells.type.value_type.id)):
+        return pa.DictionaryArray.from_arrays(cells.indices, cells.dictionary.cast(kind))
     return cells
 
 
@@ -167,8 +180,7 @@ def _plain_schema(request: Request, schema: pa.Schema) -> pa.Schema:
     if len(set(schema.names)) < len(schema):
         request.names(schema.names)
     kinds = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in schema.types)
-    plain = (pa.large_string() if kind == pa.string_view() else kind for kind in kinds)
-    return pa.schema(zip(schema.names, plain, strict=True))
+    return pa.schema(zip(schema.names, (_VIEWS.get(k.id, k) for k in kinds), strict=True))
 
 
 def _parquet_batches(path: Path, names: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:

@@ -28,7 +28,7 @@ _UNIT = re.compile(
 )
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 _PROSE = re.compile(r".{0,20}[^\W\d]{2}\S{0,20} ")
-_HEADER_WITHIN = 50
+_HEADER_WITHIN, _FOOTER_ROWS = 50, 5
 _HEAD_RECORDS = 10_000
 _HEAD_CELLS = 50_000
 
@@ -262,17 +262,20 @@ class Body:
                 yield held
             held = batch
         if held:
-            if rows > 1:
-                self._refuse_footer([cells[-1].as_py() for cells in held], rows - 1, has_prose)
+            for back in range(1, min(_FOOTER_ROWS, len(held[0]), rows - 1) + 1):
+                cells = [column[-back].as_py() for column in held]
+                self._refuse_footer(cells, rows - back, has_prose or back > 1)
             yield held
 
     def _without_headers(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Exports that were joined end to end repeat the header."""
         self._headers = 0
-        names = pa.array(filter(None, self.header.names), pa.string())
+        names = pa.array(filter(None, map(str.strip, self.header.names)), pa.string())
         last = max((at for at, name in enumerate(self.header.names) if name), default=0)
         for batch in batches:
-            found = pc.is_in(batch[last], names).to_numpy(zero_copy_only=False)
+            found = pc.is_in(pc.ascii_trim_whitespace(batch[last]), names).to_numpy(
+                zero_copy_only=False
+            )
             kept = np.ones(len(found), bool)
             for at in np.flatnonzero(found):
                 kept[at] = not self._is_header([cells[at].as_py() for cells in batch])
@@ -338,7 +341,7 @@ class Body:
         return cells[:width] + [""] * (width - len(cells))
 
     def _refuse_footer(self, last: list[str], row: int, has_prose: bool) -> None:
-        """Refuse a last row that is a note, or that alone starts with a word like Total.
+        """Refuse a closing row that is a note, or that alone starts with a word like Total.
 
         If the first column `has_prose`, words in it are no sign of a note.
         """

@@ -49,6 +49,7 @@ def with_joined(source: Source, joined: Mapping[str, Sequence[str]]) -> Source:
         if len(parts) == 1:
             return parts[0]
         cells = pc.binary_join_element_wise(*(part.cast(pa.string()) for part in parts), " ")
+        cells = pc.replace_substring_regex(cells, r"\.0( |$)", r"\1")  # as pandas writes 2024.0
         return pc.if_else(pc.match_substring_regex(cells, "^ | $|  "), None, cells)  # a blank part
 
     def batches(chosen: Sequence[int]) -> Iterator[Batch]:

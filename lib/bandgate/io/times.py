@@ -42,7 +42,9 @@ _DATE_LIKE = r"(?:\w+,? )?(?:\d{1,4}[-/. ]?[A-Za-z]{3}|\d{1,4}[-/.]\d|[A-Za-z]{3
 _CLEAR_DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%Y-%m", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y"),
     *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y", "%b %Y"),
-    *("%b-%Y", "%B %Y", "%Y %m %d"),
+    *("%b-%Y", "%B %Y", "%Y-%m-%d %H"),
+    *("%Y %m", "%Y %m %d", "%Y %m %d %H", "%Y %m %d %H %M", "%Y %m %d %H %M %S"),  # joined columns
+    *("%Y %b", "%Y %B", "%Y %b %d", "%Y %B %d"),
 )
 _ORDERS: dict[DateOrder, tuple[str, ...]] = {
     "day-first": ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"),
@@ -322,6 +324,7 @@ def time_kinds(text: pd.Series, options: ReadOptions) -> list[pd.Series]:
         *(one == other for one, other in combinations(readings, 2)),
         *(each.dt.year.where(readings[-1].notna()) for each in readings),
         unix_units(numbers),
+        _are_hours(numbers),
         *([_strptime(text, pattern).notna()] if pattern else []),
     ]
 
@@ -360,8 +363,8 @@ def _from_numbers(values: pd.Series, options: ReadOptions) -> pd.Series:
     if unit in _SECONDS:
         seconds = (values - (_EXCEL_1970 if unit == "excel" else 0)) * _SECONDS[unit]
         return _since_1970(seconds.round(3))
-    for scale in _UNIX_SCALES.values():
-        if unit is None and (values / scale).between(*_UNIX_SECONDS).all():
+    for scale in _UNIX_SCALES.values() if unit is None else ():
+        if (values / scale).between(*_UNIX_SECONDS).all() and not _are_hours(values).all():
             return wall_clock(_since_1970(values / scale).dt.tz_localize("UTC"), options)
     digits = as_text(values)
     if unit is None and not digits.str.fullmatch(r"(?:19|20)\d{6}").all():
@@ -371,6 +374,12 @@ def _from_numbers(values: pd.Series, options: ReadOptions) -> pd.Series:
             f'{", ".join(TIME_UNITS)}, or a pattern such as "%Y".',
         )
     return _strptime(digits, unit or "%Y%m%d")
+
+
+def _are_hours(numbers: pd.Series) -> pd.Series:
+    """2024013123 may be a date and its hour, though as a Unix time it would fall in 2034."""
+    month, day, hour = numbers // 10_000 % 100, numbers // 100 % 100, numbers % 100
+    return numbers.between(1.95e9, 2.1e9) & month.between(1, 12) & day.between(1, 31) & (hour < 24)
 
 
 def _since_1970(seconds: pd.Series) -> pd.Series:

@@ -15,12 +15,22 @@ from bandgate.data.hashing import identifier_hashes
 from bandgate.data.loading import feature_columns
 from bandgate.data.roles import Table
 from bandgate.io.cells import counted, first, is_text, is_time, single_spaced
+from bandgate.io.column_names import name_key
+from bandgate.io.column_types import ColumnType, TimeType
 from bandgate.study import Layout, Study
 from bandgate.study.quantities import format_duration
 from bandgate.validation.pool_size import LEAST_IN_FOLD, LEAST_POSITIVES
 
 _FALSE_GAP_RATE = 0.01
 _DAYS_CHECKED_UP_TO = 28
+_SAMPLED, _MOST_NAMED = 20_000, 24
+_MONTH = "(?i:jan|feb|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep|oct|nov|dec|[a-z]+(ber|uary))"
+_MEASURE = (
+    r"[^\d.]{0,4}[\d,' ]*\d([.,]\d+[^\d.]{0,8}| ?[a-z]{1,8})"  # USD 12.50, 36 months, 5kg
+    r"|[^:]*\d:\d\d(:\d\d)?[^:]*(:00)?|\d\d?h\d\d"  # anything with a clock
+    rf"|(.*[^A-Za-z])?{_MONTH}[-/. ,]*\d.*|\d\d?/\d{{4}}|\d\d\.[01]\d\.\d\d"
+    r"|(19|20)\d\d-?([QWM]\d\d?|\d{4}T\d+Z?|\d\d-\d\d.*|年.*)"
+)
 _SEARCH_SPLITS = {
     "train": "the search's training",
     "validation": "its validation",
@@ -38,7 +48,7 @@ def check_fold(study: Study, fold: Fold) -> list[Check]:
         checks += check_shared_owners(data, tables[1], study)
     checks += [*check_repeated(fold), check_splits(fold, study)]
     if len(fold.rows["train"]):
-        checks.append(check_features(fold.encoding, data.frame))
+        checks.append(check_features(fold.encoding, data.frame, study.read.text))
     return checks
 
 
@@ -82,7 +92,7 @@ def check_finite(tables: Sequence[Table], features: Sequence[str]) -> Check:
     return Check("finite", Status.PASS, "No feature holds an infinite value.")
 
 
-def check_features(encoding: Encoding, frame: pd.DataFrame) -> Check:
+def check_features(encoding: Encoding, frame: pd.DataFrame, codes: Sequence[str]) -> Check:
     """Say which columns tell the training rows apart, and why the others were dropped."""
     count, reasons = len(encoding.features), dict.fromkeys(encoding.dropped.values())
     dropped = "".join(
@@ -94,17 +104,31 @@ def check_features(encoding: Encoding, frame: pd.DataFrame) -> Check:
         message = f"No column can be a feature.{dropped} Add columns, or shorten `exclude`."
         return Check("features", Status.FAIL, message, observed=0, required=1)
     message = f"{counted(count, 'feature')}, {len(encoding.text_columns):,} of them text.{dropped}"
+    said = len(message)
     if quantities := [name for name in encoding.text_columns if _all_decimals(frame[name])]:
         message += (
             f" In {listing(quantities)}, decimals are stored as text, and count as categories. "
             "If they are quantities, store them as numbers."
+        )
+    settled = set(map(name_key, (*codes, *quantities)))
+    texts = (name for name in encoding.text_columns if name_key(name) not in settled)
+    if unread := [name for name in texts if _seem_measured(frame[name])]:
+        message += (
+            f" In {listing(unread)}, the values look like quantities or times in an unknown "
+            "notation, and count as categories. Write them as plain numbers or as 08:30, or set "
+            "`read.date_format`. If they are codes, list the column under `read.text`."
+        )
+    if late := [name for name, known in encoding.types.items() if _wraps_around(known)]:
+        message += (
+            f" In {listing(late)}, two-digit years were read as 1969 to 2068, and some fall after "
+            "2050. If they are a century older, export the years with four digits."
         )
     if respelt := [name for name in encoding.text_columns if _has_respellings(frame[name])]:
         message += (
             f" In {listing(respelt)}, values that differ only in letter case or spaces, no-break "
             "ones included, are learnt as separate categories. If they are one, spell them alike."
         )
-    status = Status.WARN if dropped or quantities or respelt else Status.PASS
+    status = Status.WARN if dropped or message[said:] else Status.PASS
     return Check("features", status, message, observed=count)
 
 
@@ -113,6 +137,16 @@ def _has_respellings(column: pd.Series) -> bool:
     counts = column.value_counts(sort=False).nlargest(MAX_CODES)
     common = pd.Series(counts.index[counts >= MIN_CATEGORY_ROWS], dtype="str")
     return not single_spaced(common.str.casefold()).is_unique
+
+
+def _seem_measured(column: pd.Series) -> bool:
+    """Whether the values are many, and most are a number with a unit, a date or a duration."""
+    values = pd.Series(column.iloc[:: len(column) // _SAMPLED + 1].dropna().unique(), dtype="str")
+    return len(values) > _MOST_NAMED and bool(values.str.fullmatch(_MEASURE).mean() > 0.5)
+
+
+def _wraps_around(known: ColumnType) -> bool:
+    return isinstance(known, TimeType) and known.short_years and (known.years or (0, 0))[1] > 2050
 
 
 def _all_decimals(column: pd.Series) -> bool:

@@ -15,7 +15,7 @@ from bandgate.data.hashing import identifier_hashes, numbered, row_hashes
 from bandgate.data.loading import load_tables
 from bandgate.init.example import write_flights
 from bandgate.study import Study
-from bandgate.validation.quality import check_fold
+from bandgate.validation.quality import _seem_measured, check_fold
 from tests.tables import read_table
 
 DAY = np.timedelta64(1, "D")
@@ -187,6 +187,24 @@ def test_dropped_columns_are_reported_and_none_left_fails(build, payments):
     assert "'same' (constant" in found.message
     assert "'price', decimals are stored as text" in found.message
     assert check(build(payments[["live", "fraud"]].assign(same=1)), "features").status == "fail"
+
+
+def test_quantities_and_times_that_stay_text_are_reported_but_codes_are_not(build, payments):
+    unread = ["USD {}.50", "{} months", "{}:30:00", "{} days 02:00:00", "Jan-{}", "20{}Q1", "{}h30"]
+    codes = ["V{}", "0{}", "851{}A", "10.0.0.{}", "SW{} 1AA", "user{}@example.com", "Marker {}"]
+    numbers = np.arange(len(payments)) % 40 + 30
+    table = payments.assign(**{form: list(map(form.format, numbers)) for form in unread + codes})
+    assert [form for form in unread + codes if _seem_measured(table[form])] == unread
+    table = payments.assign(fee=table[unread[0]])
+    assert "In 'fee', the values look like quantities" in check(build(table), "features").message
+    assert "'fee'" not in check(build(table, read={"text": ["Fee"]}), "features").message
+
+
+@pytest.mark.parametrize(("first", "warns"), [("1950", True), ("1990", False)])
+def test_two_digit_years_that_land_in_the_far_future_are_reported(build, payments, first, warns):
+    born = pd.date_range(first, f"{int(first) + 40}", periods=len(payments)).strftime("%d-%b-%y")
+    message = check(build(payments.assign(born=born)), "features").message
+    assert ("In 'born', two-digit years" in message) == warns
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,9 @@ def streamed(request):
     return read_in_parts(request, lambda parts: pd.concat([part.frame for part in parts]))
 
 
-@pytest.mark.parametrize("again", [HEADER, "\ufeff" + HEADER, '\ufeff"id","kind","y"\n'])
+@pytest.mark.parametrize(
+    "again", [HEADER, "\ufeff" + HEADER, '\ufeff"id","kind","y"\n', "id, kind, y\n"]
+)
 def test_joined_exports_lose_their_repeated_headers(save, small_batches, again):
     reading = read(Request(save(HEADER + ROWS * 9 + (again + ROWS * 9) * 2)))
     assert_frame_equal(reading.frame, read_table(save(HEADER + ROWS * 27, "clean.csv")))
@@ -47,6 +49,12 @@ def test_joined_exports_must_agree_in_order(save):
 def test_a_padded_footer_is_named(save, note):
     with pytest.raises(BandgateError, match=r"line 4: .* a footer"):
         read_table(save(f"{HEADER}{ROWS}{note},,\n"))
+
+
+@pytest.mark.parametrize("below", ["Average,1.5,\n", ",,\nConfidential,,\n"])
+def test_totals_are_named_above_other_closing_rows(save, below):
+    with pytest.raises(BandgateError, match=r"line 4: .* a row of totals"):
+        read_table(save(f"{HEADER}{ROWS}Total,3,1\n{below}"))
 
 
 def test_a_last_row_with_only_a_name_is_no_footer(save):
@@ -73,12 +81,16 @@ def test_a_name_may_stand_twice_only_if_it_has_no_use(save):
     [
         ("Year,Month,Day", ["2015-01-02", "2015-12-31"]),
         ("year, month, day, clock", ["2015-01-02 08:30", "2015-12-31 23:05"]),
+        ("Year,Month", ["2015-01-01", "2015-12-01"]),
+        ("Year,named,Day", ["2015-01-02", "2015-12-31"]),
+        ("Year,Month,Day,hour", ["2015-01-02 00:00", "2015-12-31 23:00"]),
         ("issued", ["2015-01-01", "2015-12-01"]),
     ],
 )
 def test_a_time_may_be_spread_over_columns_or_name_a_month(save, name, time, expected):
     frame = pd.DataFrame({"Year": 2015, "Month": [1, 12], "Day": [2, 31], "y": [0, 1]})
     frame = frame.assign(clock=["08:30", "23:05"], issued=["Jan-2015", "Dec-2015"])
+    frame = frame.assign(hour=[0.0, 23.0], named=["January", "December"])
     table = load_table(save(frame, name), Layout(label="y", time=time))
     assert table.frame[time].tolist() == pd.to_datetime(expected).tolist()
 
@@ -89,6 +101,14 @@ def test_a_missing_part_of_a_time_is_named(save):
         load_table(path, Layout(label="y", time="Year,Hour"))
     table = load_table(path, Layout(label="y", time="Year,Month,Day"))
     assert table.frame["Year,Month,Day"].isna().tolist() == [False, True]
+
+
+def test_a_date_with_its_hour_is_not_taken_for_a_unix_time(save):
+    path = save("at,y\n2015010200,0\n2015123123,1\n")
+    with pytest.raises(BandgateError, match="a number where a time is needed"):
+        load_table(path, Layout(label="y", time="at"))
+    table = load_table(path, Layout(label="y", time="at", read={"date_format": "%Y%m%d%H"}))
+    assert table.frame["at"][1] == pd.Timestamp("2015-12-31 23:00")
 
 
 @pytest.mark.parametrize(("hour", "warns"), [("%I", True), ("%H", False)])
@@ -126,6 +146,21 @@ def test_far_dates_in_int96_do_not_wrap_around(tmp_path):
     assert read_table(path)["d"].tolist() == dates.tolist()
 
 
+def test_infinite_dates_and_unknown_zones_are_read(tmp_path):
+    ends = pa.array([2**31 - 1, 1], pa.date32())  # DuckDB's infinity
+    zoned = pa.array([0, 60], pa.timestamp("s", "W. Europe Standard Time"))
+    pq.write_table(pa.table({"ends": ends, "zoned": zoned}), tmp_path / "t.parquet")
+    found = read_table(tmp_path / "t.parquet")
+    assert found["ends"].tolist() == [pd.Timestamp("9999-12-31"), pd.Timestamp("1970-01-02")]
+    assert found["zoned"][1] == pd.Timestamp("1970-01-01 00:01")
+
+
+def test_categories_of_intervals_are_named(tmp_path):
+    pd.DataFrame({"band": pd.cut([1, 5], 2)}).to_feather(tmp_path / "t")
+    with pytest.raises(BandgateError, match="categories of intervals"):
+        read_table(tmp_path / "t")
+
+
 @pytest.mark.parametrize("writer", ["to_parquet", "to_feather"])
 def test_periods_are_their_first_instants(tmp_path, writer):
     months = pd.period_range("2024-01", periods=3, freq="M")
@@ -133,8 +168,9 @@ def test_periods_are_their_first_instants(tmp_path, writer):
     assert read_table(tmp_path / "t")["month"].tolist() == months.start_time.tolist()
 
 
-def test_categories_as_polars_stores_them(tmp_path):
-    names = pa.array(["web", "shop"], pa.string_view())
+@pytest.mark.parametrize("view", [pa.string_view(), pa.binary_view()])
+def test_categories_as_polars_stores_them(tmp_path, view):
+    names = pa.array(["web", "shop"], view)
     coded = pa.DictionaryArray.from_arrays(pa.array([1, 0], pa.uint32()), names)
     table = pa.table({"coded": coded, "plain": names})
     with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as file:
@@ -153,18 +189,22 @@ def test_linked_and_underscored_partitions_are_read_once(save, tmp_path):
     (outside.parent / "loop").symlink_to(folder)
     assert read_table(folder).to_dict("list") == {"x": [1, 2], "_day": [1, 2]}
     assert digest(folder) != before
+    (folder / "_day=3").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(BandgateError, match="_day=3: it links to nothing"):
+        read_table(folder)
 
 
 @pytest.mark.parametrize(
     ("log", "named", "kind"),
     [
         (".hoodie/hoodie.properties", "", "Hudi"),
-        ("_delta_log/0.json", "day=1", "Delta"),
+        ("_delta_log/0.json", "data/day=1", "Delta"),
         ("metadata/v1.metadata.json", "", "Iceberg"),
+        ("metadata/v1.metadata.json", "data/day=1", "Iceberg"),
     ],
 )
 def test_a_folder_with_a_log_of_its_files_is_refused(save, tmp_path, log, named, kind):
-    save(pd.DataFrame({"x": [1]}), "t/day=1/a.parquet")
+    save(pd.DataFrame({"x": [1]}), "t/data/day=1/a.parquet")
     save("{}", f"t/{log}")
     with pytest.raises(BandgateError, match=f"{kind} table"):
         read_table(tmp_path / "t" / named)
