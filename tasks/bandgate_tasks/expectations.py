@@ -39,14 +39,19 @@ _AS_CODE = (
 _OF_TYPES = ("expect_column_values_to_be_of_type", "expect_column_values_to_be_in_type_list")
 
 
-def inspect(study: Study, table: Table) -> list[Check]:
-    """The table's own checks, then one for each unmet expectation, or one that all were met."""
+def inspect(study: Study, table: Table, given: pd.DataFrame | None = None) -> list[Check]:
+    """The table's own checks, then one for each unmet expectation, or one that all were met.
+
+    `given` is the table as the user gave it, if that was as a DataFrame.
+    """
     with _logging_off():
         suite = _load_suite(study.expect) if isinstance(study.expect, Path) else None
         expectations = [*_of_roles(study), *_of_rules(study, table.frame)]
         results = _validate(_concerned(table.frame, expectations), expectations)
         findings = [_judge(each, table.path, table.frame, blank=Status.FAIL) for each in results]
-        findings += _run_suite(suite, study, table) if suite else []
+        if suite:
+            own = UsersFrame.read(table.path, study) if given is None else UsersFrame.of(given)
+            findings += _run_suite(suite, own, table)
     unmet, count = set(filter(None, findings)), len(findings)
     if unmet:
         # Where both find one fault, the table's own check says it better: it names the line.
@@ -104,9 +109,8 @@ def _as_numbers(values: tuple[str, ...]) -> list[float]:
     return sorted({*numbers, *numbers.astype("float32").astype("float64")})
 
 
-def _run_suite(suite: list[gxe.Expectation], study: Study, table: Table) -> list[Check | None]:
+def _run_suite(suite: list[gxe.Expectation], own: UsersFrame, table: Table) -> list[Check | None]:
     """On the user's own frame. What needs more parsing is tried on the table as we read it."""
-    own = UsersFrame.read(table.path, study)
     numbered = [each.copy(update={"meta": {"at": at}}) for at, each in enumerate(suite)]
     findings, again = [], []
     for result in _validate(own.frame, numbered):

@@ -107,8 +107,8 @@ def _opened(
         stack.callback(lease.end)
         stack.enter_context(lease.held("bandgate.run"))
         parallelism = Parallelism.of(workers, None, device)
-        given = stack.enter_context(frames_as_files(study, data, store))
-        opened = open_study(*given)
+        study, data, frames = stack.enter_context(frames_as_files(study, data, store))
+        opened = open_study(study, data)
         own_code = _own_modules(opened.arms)
         tables = Tables(stack.enter_context(fetched(opened, run=BY_HAND, fresh=fresh)))
         tables.read_if_small()
@@ -118,7 +118,7 @@ def _opened(
         # A new process imports a user's module as it is on disk, which is what the cache keys on.
         count = parallelism.workers
         executor = _Workers(count) if count > 1 or own_code else pipeline.Executor()
-        validator = great_expectations() if resolved.expect else None
+        validator = great_expectations(frames) if resolved.expect else None
         env = pipeline.Environment(
             store,
             champion,

@@ -24,6 +24,11 @@ class UsersFrame:
     inferred: frozenset[str]
 
     @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        """A DataFrame as it is, under the column names that a study uses."""
+        return cls(frame.rename(columns=str), frozenset())
+
+    @classmethod
     def read(cls, path: Path, layout: Layout) -> Self:
         """Unless pandas finds the table unaided, its cells are found as they are for training."""
         for typed in (pd.read_parquet, pd.read_feather):

@@ -11,6 +11,7 @@ import pytest
 from great_expectations import expectations as gxe
 from great_expectations.expectations.row_conditions import Column
 
+import bandgate
 from bandgate import BandgateError
 from bandgate.data.loading import load_tables
 from bandgate.study.files import load_study
@@ -183,3 +184,28 @@ def test_a_suite_for_a_csv_may_take_its_dates_as_parsed_and_its_notation_as_know
     study = load_study(write_study(data="payments.csv", expect=suite(*stored["expectations"])))
 
     assert [c.message for c in inspect(study, load_tables(study)[0]) if c.name == "expect"] == []
+
+
+@pytest.mark.slow
+def test_a_suite_runs_on_a_dataframe_with_its_own_types():
+    grades = pd.CategoricalDtype(["low", "mid", "high"], ordered=True)
+    plain = payments(400).assign(grade=["low", "high"] * 200, count=[1, None] * 200)
+    typed = plain.astype({"grade": grades, "channel": "category", "count": "Int64"})
+    mine = [
+        gxe.ExpectColumnValuesToBeOfType(column="channel", type_="CategoricalDtypeType"),
+        gxe.ExpectColumnValuesToBeOfType(column="count", type_="int64"),
+        gxe.ExpectColumnValuesToBeInSet(column="grade", value_set=["low", "high"]),
+        gxe.ExpectColumnValuesToBeOfType(column="grade", type_="CategoricalDtypeType"),
+        gxe.ExpectTableRowCountToEqual(value=1),  # so that nothing is trained
+    ]
+    theirs = gx.ExpectationSuite("mine", mine)
+    study = write_study(plain, expect=suite(*theirs.to_json_dict()["expectations"]))
+
+    def unmet(frame):
+        batch = gx.get_context(mode="ephemeral").data_sources.pandas_default.read_dataframe(frame)
+        told = [each for each in bandgate.run(study, frame).verdict.checks if each.name == "expect"]
+        return len(told), sum(not each.success for each in batch.validate(theirs).results)
+
+    assert unmet(typed) == (1, 1)
+    assert unmet(typed.astype({"grade": "str"})) == (2, 2)  # the same cells, so the same snapshot
+    assert unmet(plain) == (4, 4)

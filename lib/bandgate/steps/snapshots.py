@@ -70,17 +70,20 @@ def local_table(
 @contextmanager
 def frames_as_files(
     study: Mapping[str, Any] | str | PathLike[str], data: Any, store: Store
-) -> Iterator[tuple[Any, Path | Remote | None]]:
+) -> Iterator[tuple[Any, Path | Remote | None, dict[Path, pd.DataFrame]]]:
     """The arguments of `open_study`, with each table in memory written to the cache as a file.
 
-    The block's errors name such a table by its key, not by that file.
+    Then come the pandas frames, by their files. The block's errors name such a table by its key.
     """
     files: dict[str, Path] = {}
+    frames: dict[Path, pd.DataFrame] = {}
 
     def as_file(key: str, table: Any) -> Any:
         if table is None or isinstance(table, str | PathLike) or _is_query(table):
             return table
         files[key] = _frame_file(key, table, store)
+        if isinstance(table, pd.DataFrame):
+            frames[files[key].resolve()] = table
         return files[key]
 
     if isinstance(study, Mapping):
@@ -89,7 +92,7 @@ def frames_as_files(
     if (data := as_file("data", data)) is not None:
         data = _location(as_written(data))
     try:
-        yield study, data.expanduser().resolve() if isinstance(data, Path) else data
+        yield study, data.expanduser().resolve() if isinstance(data, Path) else data, frames
     except BandgateError as error:
         for key, file in files.items():
             _rename(error, file, key)
