@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import psutil
@@ -25,6 +26,7 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.states import Completed
+from websockets.sync.server import serve
 
 from bandgate.gate.verdict import Verdict
 from bandgate.report.text import summary
@@ -422,6 +424,29 @@ def test_the_documented_automation_hears_of_changes_and_not_of_repeats(api, monk
     assert [(e["previous"], e["verdict"]) for e in events()] == [(None, "KEEP"), ("KEEP", "ADOPT")]
     assert events()[-1]["lift"] == verdict_of("adopt").lift.model_dump()
     assert all(f"`{key}`" in PAGE for key in events()[-1])
+
+
+def test_prefect_cloud_hears_of_a_change_once_a_websocket_opens(api, caplog, monkeypatch):
+    """Cloud's client, whose websocket this server refuses, and then a stand-in that takes it."""
+    show = flow(lambda: ui.show_verdict("cloudy", verdict_of("adopt")), name="show")
+    cloud = {settings.PREFECT_CLOUD_API_URL: str(api.api_url)[:-1], settings.PREFECT_API_KEY: "k"}
+    monkeypatch.setattr(ui.log, "handlers", [caplog.handler])
+    monkeypatch.setattr(EventsWorker, "instance", Mock())  # which sends Prefect's own events
+    heard = []
+    with settings.temporary_settings(cloud), serve(heard.extend, "127.0.0.1", 0) as socket:
+        show()
+        assert "could not be told that the verdict changed" in caplog.text
+        assert [each.description for each in api.read_artifacts() if each.key == "verdict-cloudy"]
+
+        threading.Thread(target=socket.serve_forever, daemon=True).start()
+        url = f"ws://127.0.0.1:{socket.socket.getsockname()[1]}"
+        monkeypatch.setattr("prefect.events.clients.events_in_socket_from_api_url", lambda _: url)
+        show()
+        show()
+        [event] = map(json.loads, eventually(lambda: heard))
+
+    assert (event["payload"]["previous"], event["payload"]["verdict"]) == (None, "ADOPT")
+    assert "flow-run" in str(event["related"])
 
 
 def test_a_server_that_refuses_the_verdict_costs_only_a_warning(api, caplog, monkeypatch):

@@ -10,13 +10,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
 
 from prefect import get_client, runtime
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
 from prefect.client.schemas.sorting import ArtifactSort
-from prefect.events import Event, RelatedResource, Resource, emit_event
+from prefect.events import Event, Resource
+from prefect.events.clients import get_events_client
 from prefect.events.related import related_resources_from_run_context
 from prefect.logging.handlers import APILogHandler
 
@@ -67,11 +67,13 @@ def show_verdict(study: str, verdict: Verdict) -> None:
     with _optional("the verdict"):
         key = _artifact_key(study)
         # The event goes first: if storing fails, it is sent again rather than never.
-        if (previous := _last_decision(key)) != verdict.verdict:
-            _announce_change(study, verdict, previous, link)
+        if (announced := _last_announced(key)) != verdict.verdict:
+            with _optional("that the verdict changed, so no automation hears of it yet"):
+                asyncio.run(_deliver(_change(study, verdict, announced, link)))
+                announced = verdict.verdict
         heading = f"[Open the run in MLflow](<{link}>)\n\n" if link else ""
         page = heading + code_block(summary(verdict, COLUMNS))
-        attach(page, key, description=verdict.verdict, decision=verdict.verdict)
+        attach(page, key, description=verdict.verdict, decision=announced or "")
 
 
 def mlflow_link(verdict: Verdict) -> str | None:
@@ -130,47 +132,39 @@ def _artifact_key(study: str) -> str:
     return "-".join(["verdict", *words])
 
 
-def _last_decision(key: str) -> str | None:
+def _last_announced(key: str) -> str | None:
     with get_client(sync_client=True) as client:
         earlier = client.read_artifacts(
             artifact_filter=ArtifactFilter(key=ArtifactFilterKey(any_=[key])),
             sort=ArtifactSort.CREATED_DESC,
             limit=1,
         )
-    return (earlier[0].metadata_ or {}).get("decision") if earlier else None
+    return ((earlier[0].metadata_ or {}).get("decision") or None) if earlier else None
 
 
-def _announce_change(study: str, verdict: Verdict, previous: str | None, link: str | None) -> None:
-    _deliver(
-        resource={
-            "prefect.resource.id": f"bandgate.study.{study}",
-            "prefect.resource.name": study,
-            "bandgate.verdict": verdict.verdict,
-        },
-        payload={
-            "study": study,
-            "previous": previous,
-            **verdict.model_dump(
-                mode="json", include={"verdict", "baseline", "challenger", "lift", "mlflow_run_id"}
-            ),
-            "mlflow_url": link,
-        },
-    )
+def _change(study: str, verdict: Verdict, previous: str | None, link: str | None) -> Event:
+    resource = {
+        "prefect.resource.id": f"bandgate.study.{study}",
+        "prefect.resource.name": study,
+        "bandgate.verdict": verdict.verdict,
+    }
+    payload = {
+        "study": study,
+        "previous": previous,
+        **verdict.model_dump(
+            mode="json", include={"verdict", "baseline", "challenger", "lift", "mlflow_run_id"}
+        ),
+        "mlflow_url": link,
+    }
+    return Event(event=VERDICT_CHANGED, resource=Resource(resource), payload=payload)
 
 
-def _deliver(resource: dict[str, str], payload: dict[str, Any]) -> None:
-    """As a plain request, since `emit_event` loses an event in silence if no websocket opens."""
-    if is_cloud():
-        emit_event(VERDICT_CHANGED, resource=resource, payload=payload)
-        return
-    related = asyncio.run(_related_resources())
-    event = Event(
-        event=VERDICT_CHANGED, resource=Resource(resource), related=related, payload=payload
-    )
-    with get_client(sync_client=True) as client:
-        client.request("POST", "/events", json=[event.model_dump(mode="json")])
-
-
-async def _related_resources() -> list[RelatedResource]:
+async def _deliver(event: Event) -> None:
+    """Or else raise. `emit_event` loses an event in silence if no websocket opens."""
     async with get_client() as client:
-        return await related_resources_from_run_context(client)
+        event.related = await related_resources_from_run_context(client)
+        if is_cloud():  # which Prefect's own client reaches only by websocket
+            async with get_events_client(reconnection_attempts=3) as events:
+                await events.emit(event)
+        else:
+            await client.request("POST", "/events", json=[event.model_dump(mode="json")])
