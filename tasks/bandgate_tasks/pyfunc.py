@@ -1,7 +1,7 @@
 """A bandgate model as MLflow loads it. This very file is stored with each registered model.
 
-Its signature has parameters only. With inputs, MLflow would refuse whole numbers for floats, and
-gaps.
+Its inputs are in its metadata, not its signature. MLflow would refuse whole numbers for floats, and
+even under `AnyType` would drop `history` and columns whose names differ in case.
 """
 
 import logging

@@ -18,10 +18,12 @@ from mlflow.exceptions import MlflowException
 
 import bandgate
 from bandgate.core.errors import BandgateError, is_disk_full
+from bandgate.data.encoding import Encoding
 from bandgate.learn import arms, plugins
 from bandgate.serving import read_card
 from bandgate.state.store import Store
 from bandgate.steps.champion import Champion
+from bandgate.steps.dataset import ENCODING
 from bandgate.steps.publish import Pack, scoring_code
 from bandgate.study import Arm
 from bandgate_tasks.locations import PACK, tracking_uri
@@ -146,17 +148,22 @@ def save_pyfunc(pack: Pack, scratch: Path) -> Path:
     """Write the MLflow model within an empty folder, and return where it is."""
     from mlflow import pyfunc  # slow to import, and most runs register nothing
     from mlflow.models import ModelSignature
-    from mlflow.types import ParamSchema, ParamSpec
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
     folder, library = scratch / "model", scratch / "bandgate.zip"
     _zip_library(library)
     arm = read_card(pack.model_folder).arm
+    inputs = Encoding.load(pack.model_folder / ENCODING).inputs
     pyfunc.save_model(
         str(folder),
         python_model=str(_SCRIPT),
         artifacts={"pack": pack.folder.resolve().as_uri(), "library": library.resolve().as_uri()},
         code_paths=_copy_plugins(arm, scratch / "plugins"),
-        signature=ModelSignature(params=ParamSchema([ParamSpec("reasons", "long", 0)])),
+        signature=ModelSignature(
+            outputs=Schema([ColSpec("double", "score"), ColSpec("boolean", "alert")]),
+            params=ParamSchema([ParamSpec("reasons", "long", 0)]),
+        ),
+        metadata={"inputs": {name: column.kind for name, column in inputs.items()}},
         pip_requirements=_requirements(arm),
     )
     return folder

@@ -14,6 +14,7 @@ import pytest
 import requests
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.models import infer_signature
 
 from bandgate.serving import load
 from bandgate.state.home import home
@@ -195,6 +196,15 @@ def test_the_server_answers_a_missing_column_with_400(gated, post):
     response = post(json={"dataframe_records": [{"a": 1}]})
 
     assert (response.status_code, "no column" in response.text) == (400, True)
+
+
+def test_the_model_says_what_it_takes_and_gives(gated, loaded):
+    _, rows, _ = gated
+    inputs = loaded.metadata.metadata["inputs"]
+    scored = loaded.predict(rows[list(inputs)])
+
+    assert [inputs[name] for name in ("visits", "opened", "device")] == ["number", "time", "text"]
+    assert loaded.metadata.signature.outputs == infer_signature(scored).inputs
 
 
 def test_the_model_holds_no_pickle_and_needs_no_bandgate_from_an_index(folder):
