@@ -6,12 +6,14 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.internals import create_dataframe_from_blocks
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
 from bandgate.core.digests import fingerprint, folder_digest
@@ -20,6 +22,7 @@ from bandgate.data.encoding import Encoding
 from bandgate.data.features import encode, features_request, read_features, read_rows, read_times
 from bandgate.data.findings import ColumnMonitor, ColumnWarning
 from bandgate.data.history.scoring import Given, scoring_features, with_features
+from bandgate.data.single_row import RowEncoder
 from bandgate.gate.top_rows import TopRows
 from bandgate.io.arrow import Records, to_frame
 from bandgate.io.reader import Reading
@@ -33,6 +36,7 @@ MODEL_FORMAT = 1
 CARD = "model.json"
 
 _ENCODING, _LEARNER = "encoding.json", "learner"
+_COLUMNS, _SCORE, _ALERT = pd.Index(["score", "alert"]), np.array([0]), np.array([1])
 _OF_THE_FILE = {"separator", "encoding", "sheet"}
 _IF_STATED = {"decimal", "date_format", "time_zone"}
 _REMEDY = "Copy the whole folder again from the run, or from its artifacts in MLflow."
@@ -64,7 +68,7 @@ class ModelCard(BaseModel):
     typical: dict[str, float] = {}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Model:
     """A loaded model folder."""
 
@@ -84,7 +88,9 @@ class Model:
     def predict(self, features: NDArray[np.float32]) -> pd.DataFrame:
         """`score` and `alert` for each encoded row, in order."""
         scores = checked_scores(self.scorer, features).astype(np.float64)
-        return pd.DataFrame({"score": scores, "alert": scores >= self.card.threshold})
+        # `pd.DataFrame` would take as long as scoring one row does.
+        blocks = [(scores[None], _SCORE), (scores[None] >= self.card.threshold, _ALERT)]
+        return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(scores)), _COLUMNS.view())
 
     def reasons(
         self, frame: pd.DataFrame, features: NDArray[np.float32], scored: pd.DataFrame, count: int
@@ -119,6 +125,11 @@ class Model:
         dates them by the column `time`, which by default is the study's.
         """
         top = TopRows.parse(budget, time, self.card.time)
+        bare = top is None and read is None and type(reasons) is int and not reasons
+        if bare and (features := self._plain_row(rows)) is not None:
+            scored = self.predict(features)
+            scored.attrs["findings"] = []
+            return scored
         frame = to_frame(rows)
         if frame.shape == (0, 0):  # an empty list of rows names no columns
             frame = pd.DataFrame(columns=list(self.encoding.inputs))
@@ -138,6 +149,10 @@ class Model:
         scored = self.reasons(reading.frame, features, scored, reasons).set_axis(frame.index)
         scored.attrs["findings"] = list(map(asdict, findings))
         return scored
+
+    @cached_property
+    def _plain_row(self) -> RowEncoder:
+        return RowEncoder(self.encoding, self.read_options)
 
     @property
     def read_options(self) -> ReadOptions:

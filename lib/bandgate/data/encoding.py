@@ -1,8 +1,10 @@
 """Columns as the numbers that a learner sees, by rules learnt from the training rows alone."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -73,12 +75,14 @@ class Feature:
         """A value's own code, or else that of the only value that is the same but for its case,
         its spaces or how a number is written, since exports turn `007` into 7 and `1` into 1.0."""
         values = as_text(values)
-        codes = _positions(values, self.codes)
-        if codes.hasnans:
-            keys = loose_keys(values)
-            for loose in (keys, single_spaced(keys)):
-                codes = codes.fillna(_positions(loose, self.loose_codes))
-        return codes.astype("float64").mask(values.isna())
+        filled = values.fillna("")
+        codes = _positions(filled, self.codes)
+        if (unknown := np.isnan(codes)).any():
+            keys = loose_keys(filled[unknown])
+            loose, spaced = (_positions(k, self.loose_codes) for k in (keys, single_spaced(keys)))
+            codes[unknown] = np.where(np.isnan(loose), spaced, loose)
+        codes[values.isna().to_numpy()] = np.nan
+        return pd.Series(codes, values.index, copy=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,7 +255,7 @@ def _fit(name: str, column: pd.Series) -> tuple[Feature | str, int]:
         return f"no value occurs {MIN_CATEGORY_ROWS} times", 0
     commonest = common.sort_values(ascending=False, kind="stable").index[:MAX_CODES]
     values = pd.Series(commonest, dtype="str")
-    exact, loose = (tuple(_digests(each).tolist()) for each in (values, loose_keys(values)))
+    exact, loose = (tuple(digests(each).tolist()) for each in (values, loose_keys(values)))
     return Feature(name, "text", exact, loose), int(counts.sum() - counts[commonest].sum())
 
 
@@ -262,16 +266,21 @@ def _is_constant(column: pd.Series) -> bool:
     return bool((column == column.iloc[0]).all())
 
 
-def _digests(values: pd.Series) -> pd.Series:
-    """53 bits each, which every JSON reader keeps whole."""
-    hashes = text_hashes(values.fillna("")) >> np.uint64(11)
-    return pd.Series(hashes.astype(np.int64), index=values.index)
+def digests(texts: pd.Series | NDArray[np.object_]) -> NDArray[np.uint64]:
+    """53 bits for each text, which every JSON reader keeps whole."""
+    return text_hashes(texts) >> np.uint64(11)
 
 
-def _positions(values: pd.Series, digests: tuple[int, ...]) -> pd.Series:
-    """Where each value's digest stands among `digests`, if it stands there just once."""
-    known = pd.Series(digests, dtype="int64").drop_duplicates(keep=False)
-    return _digests(values).map(pd.Series(known.index, index=known, dtype="float64"))
+@lru_cache(maxsize=1024)
+def codes_by_digest(stored: tuple[int, ...]) -> Mapping[int, int]:
+    """Where each digest stands among the `stored` ones, if it stands there just once."""
+    counts = Counter(stored)
+    return {digest: code for code, digest in enumerate(stored) if counts[digest] == 1}
+
+
+def _positions(values: pd.Series, stored: tuple[int, ...]) -> NDArray[np.float64]:
+    codes = codes_by_digest(stored)
+    return np.array([codes.get(each, np.nan) for each in digests(values).tolist()], np.float64)
 
 
 def _times(column: pd.Series) -> pd.Series:

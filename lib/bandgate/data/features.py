@@ -19,7 +19,7 @@ from bandgate.io.request import Request
 from bandgate.io.times import to_times
 from bandgate.study import ReadOptions, Study
 
-_IN_MEMORY = Path("The input")
+IN_MEMORY = Path("The input")
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,13 +97,13 @@ def read_features(request: Request, encoding: Encoding) -> Reading:
 
 def read_rows(rows: pd.DataFrame, encoding: Encoding, options: ReadOptions) -> Reading:
     """The encoding's columns of a DataFrame, read as a file's would be."""
-    return read_frame(rows, features_request(_IN_MEMORY, encoding, options))
+    return read_frame(rows, features_request(IN_MEMORY, encoding, options))
 
 
 def read_times(rows: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:
     """One column of a DataFrame, as times."""
     return read_frame(
-        rows, Request(_IN_MEMORY, options, wanted=[name], types={name: TimeType()})
+        rows, Request(IN_MEMORY, options, wanted=[name], types={name: TimeType()})
     ).frame
 
 

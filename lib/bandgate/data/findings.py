@@ -6,7 +6,7 @@ enough rows, so that heavy tails, seasons and small files draw no finding.
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,46 @@ class Finding:
     message: str
 
 
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Beyond these a number is unlike any in training, even allowing for a heavy tail.
+
+    So is a fraction no larger than `tiny`, where training had whole numbers.
+    """
+
+    floor: float
+    ceiling: float
+    tiny: float
+
+    @classmethod
+    def of(cls, bounds: Range) -> Self:
+        ceiling = _FAR * max(abs(bounds.low), abs(bounds.high))
+        floor = -ceiling
+        if _is_narrow(bounds) and not bounds.has_zeros:
+            floor = bounds.low / _FAR
+        elif bounds.low > 0:
+            floor = -bounds.median
+        return cls(floor, ceiling, bounds.small / _FAR if bounds.whole else 0.0)
+
+    def exceeded(self, values: Any) -> Any:
+        """For one number, or for each of an array."""
+        tiny = (abs(values) <= self.tiny) & (values % 1 != 0)
+        return (values > self.ceiling) | (values < self.floor) | tiny
+
+
+def near_years(years: tuple[int, int]) -> tuple[int, int]:
+    """The first year that is not far from training's `years`, and the first after it that is."""
+    return years[0] - _FAR_YEARS, years[1] + _FAR_YEARS + 1
+
+
+def single_row_allowance(encoding: Encoding, name: str) -> tuple[bool, bool]:
+    """Whether a row that is scored alone may be blank here, and unseen, without a finding."""
+    if (trained := encoding.counts.get(name)) is None:
+        return True, True
+    blank, unseen = (_far_more(1, 1, n, trained.rows) for n in (trained.blank, trained.unseen))
+    return not blank, not unseen
+
+
 class ColumnMonitor:
     """Counts what does not fit, over any number of parts of a table."""
 
@@ -73,7 +113,7 @@ class ColumnMonitor:
             if isinstance(known, NumberType):
                 self._add_numbers(name, column.to_numpy(np.float64), filled, known)
             elif isinstance(known, TimeType) and known.years:
-                first, last = known.years[0] - _FAR_YEARS, known.years[1] + _FAR_YEARS + 1
+                first, last = near_years(known.years)
                 times = column.to_numpy()
                 counts["sized"] += filled
                 counts["far"] += _count((times < _new_year(first)) | (times >= _new_year(last)))
@@ -109,7 +149,8 @@ class ColumnMonitor:
             unusual &= ~zeros
         values, sizes = values[unusual], sizes[unusual]
         above, below = sizes > bounds.large, sizes < bounds.small
-        counts["far"] += _count(_far(values, bounds))
+        with np.errstate(invalid="ignore"):  # infinity has no remainder
+            counts["far"] += _count(Limits.of(bounds).exceeded(values))
         counts["larger"] += _count(sizes >= bounds.median * _SHIFT)
         counts["smaller"] += _count(sizes <= bounds.median / _SHIFT)
         counts["above"] += _count(above)
@@ -240,18 +281,6 @@ def _new_year(year: int) -> np.datetime64:
 
 def _is_narrow(bounds: Range) -> bool:
     return bounds.low >= bounds.median / _NARROW
-
-
-def _far(values: NDArray[np.float64], bounds: Range) -> NDArray[np.bool_]:
-    """Which values are unlike any in training, even allowing for a heavy tail."""
-    ceiling = _FAR * max(abs(bounds.low), abs(bounds.high))
-    floor = -ceiling
-    if _is_narrow(bounds) and not bounds.has_zeros:
-        floor = bounds.low / _FAR
-    elif bounds.low > 0:
-        floor = -bounds.median
-    tiny = bounds.whole & (np.abs(values) <= bounds.small / _FAR) & (values != np.rint(values))
-    return (values > ceiling) | (values < floor) | tiny
 
 
 def _far_more(count: int, rows: int, trained: int, trained_rows: int) -> bool:

@@ -113,10 +113,10 @@ def _number_hashes(numbers: pd.Series) -> Hashes:
     return hashes
 
 
-def text_hashes(values: pd.Series) -> Hashes:
+def text_hashes(values: pd.Series | NDArray[np.object_]) -> Hashes:
     """One hash for each text, exactly as it is written."""
     hashes = np.empty(len(values), np.uint64)
     for start in range(0, len(values), _TEXTS_AT_ONCE):
         some = slice(start, start + _TEXTS_AT_ONCE)
-        hashes[some] = pd.util.hash_array(values.iloc[some].to_numpy(object), categorize=False)
+        hashes[some] = pd.util.hash_array(np.asarray(values[some], object), categorize=False)
     return hashes
