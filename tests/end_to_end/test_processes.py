@@ -1,18 +1,17 @@
 """The installed command, in processes of its own."""
 
-import os
 import signal
 import socket
 import subprocess
 import sys
 import urllib.request
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from bandgate.study.files import load_study
-from tests.end_to_end.processes import COMMAND, OUR_WORDS, processes_in, without_prefect
+from tests.end_to_end import wheel
+from tests.end_to_end.processes import OUR_WORDS, processes_in, without_prefect
 from tests.end_to_end.stack import free_ports
 from tests.tables import payments, write_study
 
@@ -20,10 +19,16 @@ ROOT = Path(__file__).parents[2]
 HEAVY = {"torch", "lightgbm", "prefect", "mlflow", "great_expectations", "matplotlib", "sklearn"}
 
 
-def test_a_run_needs_no_server_says_only_its_own_words_and_leaves_a_ui_to_open(workdir):
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    return wheel.install(tmp_path_factory.mktemp("wheel"))
+
+
+def test_the_wheel_needs_no_server_says_only_its_own_words_and_leaves_a_ui(workdir, installed):
+    _, command = installed
     proxy = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{free_ports(1)[0]}")
     done = subprocess.run(
-        [COMMAND, "run", write_study(payments())],
+        [command, "run", write_study(payments())],
         capture_output=True,
         text=True,
         env=without_prefect() | proxy | {"no_proxy": "", "NO_PROXY": ""},
@@ -44,7 +49,7 @@ def test_a_run_needs_no_server_says_only_its_own_words_and_leaves_a_ui_to_open(w
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with subprocess.Popen([COMMAND, "ui", "--port", str(port)], stdout=subprocess.PIPE) as ui:
+    with subprocess.Popen([command, "ui", "--port", str(port)], stdout=subprocess.PIPE) as ui:
         try:
             url = ui.stdout.readline().decode().split()[-1]
             query = f"{url}/api/2.0/mlflow/experiments/get-by-name?experiment_name=payments"
@@ -76,22 +81,18 @@ def test_light_uses_load_neither_torch_nor_a_service(workdir, program):
     assert HEAVY & set(done.stdout.splitlines()[-1].split()) == set()
 
 
-def test_the_wheel_carries_the_example_and_the_report(workdir):
-    subprocess.run(
-        [sys.executable, "-m", "build", "--no-isolation", "-o", "dist", ROOT], check=True
-    )
-    zipfile.ZipFile(next(Path("dist").glob("*.whl"))).extractall("site")
-    program = (
-        "import bandgate_flows.cli as cli; assert 'site/' in cli.__file__; "
-        "exit(cli.main(['init', 'demo']))"
-    )
-    subprocess.run(
-        [sys.executable, "-c", program], check=True, env=os.environ | {"PYTHONPATH": "site"}
-    )
+def test_the_wheel_carries_the_example_and_every_file_but_brings_no_extra(workdir, installed):
+    def files(package):
+        found = (path for path in package.rglob("*") if "__pycache__" not in path.parts)
+        return {path.relative_to(package) for path in found if path.is_file()}
+
+    site, command = installed
+    subprocess.run([command, "init", "demo"], check=True)
 
     assert load_study(Path("demo")).data.stat().st_size > 500_000
-    templates = {path.name for path in (ROOT / "lib/bandgate/report/templates").rglob("*")}
-    assert {path.name for path in Path("site/bandgate/report/templates").rglob("*")} == templates
+    for package in ("lib/bandgate", "tasks/bandgate_tasks", "flows/bandgate_flows"):
+        assert files(ROOT / package) <= files(site / Path(package).name)
+    assert not {"duckdb", "prefect_dask", "psycopg2", "pytest"} & {p.name for p in site.iterdir()}
 
 
 def test_init_keeps_a_study_that_the_user_has_changed(bandgate):
