@@ -132,7 +132,7 @@ class KeyRows:
             return found, np.maximum(found, self.earlier(window).sizes)
         assert self.history.delay is not None
         ranges = self.timeline.earlier(window, self.history.delay)
-        return positives.over(ranges), labelled.count(ranges)
+        return positives.over(ranges), labelled.over(ranges)
 
     def outcome(self, name: str) -> tuple[Sums, Arrivals]:
         """The sums of the label or of a late column, in the order in which its values arrive.
@@ -165,7 +165,7 @@ class KeyRows:
         return self.events.numbers(name).take(self.timeline.rows)
 
     @cached_property
-    def _label_totals(self) -> tuple[Totals, Sums]:
+    def _label_totals(self) -> tuple[Totals, Totals]:
         assert self.history.label
         labels = self._numbers(self.history.label)
-        return Totals(labels == 1), Sums(labels * 0)
+        return Totals(labels == 1), Totals(np.isfinite(labels))

@@ -41,17 +41,49 @@ def combined(parts: Sequence[Codes]) -> Codes:
     return codes
 
 
+class Ranks:
+    """How many of some rising values lie below each of others, which also rise.
+
+    pandas merges the two in one pass, in half the time of a binary search for each.
+    """
+
+    def __init__(self, values: NDArray[np.int64]) -> None:
+        values = np.append(values, np.iinfo(np.int64).max)
+        self._index, self._firsts = pd.Index(values, copy=False), None
+        if not self._index.is_monotonic_increasing:  # asked first, it spares pandas a hash table
+            raise ValueError("The values do not rise.")
+        if not (distinct := _begins(values)).all():
+            self._firsts = np.flatnonzero(distinct)
+            self._index = Ranks(values[self._firsts[:-1]])._index
+
+    def of(self, others: NDArray[np.int64]) -> Positions:
+        found = self._index.get_indexer(pd.Index(others, copy=False), method="backfill")
+        return found if self._firsts is None else self._firsts.take(found)
+
+
+def _begins(values: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Whether each value differs from the one before."""
+    begins = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=begins[1:])
+    return begins
+
+
+def _run_starts(begins: NDArray[np.bool_]) -> Positions:
+    """For each position, the last one up to it at which a run `begins`."""
+    return np.maximum.accumulate(np.arange(len(begins)) * begins)
+
+
 class Clock:
     """The times of a table's rows, in microseconds and in rising order."""
 
     def __init__(self, ticks: Ticks) -> None:
-        self.ticks = ticks
+        self.ticks, self._ranks = ticks, Ranks(ticks)
         self._before: dict[timedelta, NDArray[np.int32]] = {}
 
     def before(self, lag: timedelta) -> NDArray[np.int32]:
         """For each row, how many rows are more than `lag` older."""
         if lag not in self._before:
-            self._before[lag] = self.ticks.searchsorted(self.ticks - lag // TICK).astype(np.int32)
+            self._before[lag] = self._ranks.of(self.ticks - lag // TICK).astype(np.int32)
         return self._before[lag]
 
 
@@ -63,9 +95,10 @@ class Timeline:
 
     def __init__(self, clock: Clock, codes: Codes) -> None:
         keyed = np.flatnonzero(codes >= 0)
-        self.clock, self._packed = clock, np.sort(codes[keyed] << _BITS | keyed)
-        self.rows: Positions = self._packed & (2**_BITS - 1)
-        self._key = self._packed - self.rows
+        packed = codes.take(keyed) << _BITS | keyed
+        packed.sort()
+        self.rows: Positions = packed & (2**_BITS - 1)
+        self.clock, self._key, self._ranks = clock, packed - self.rows, Ranks(packed)
         self._edges: dict[timedelta | None, Positions] = {}
 
     @classmethod
@@ -87,9 +120,15 @@ class Timeline:
 
     def _edge(self, lag: timedelta | None) -> Positions:
         if lag not in self._edges:
-            older = 0 if lag is None else self.clock.before(lag).take(self.rows)
-            self._edges[lag] = self._packed.searchsorted(self._key + older)
+            self._edges[lag] = self._first_within(lag)
         return self._edges[lag]
+
+    def _first_within(self, lag: timedelta | None) -> Positions:
+        if lag is None:
+            return _run_starts(_begins(self._key))
+        if lag == NO_DELAY:
+            return _run_starts(_begins(self._key) | _begins(self.ticks))
+        return self._ranks.of(self._key + self.clock.before(lag).take(self.rows))
 
 
 class Arrivals:
@@ -102,10 +141,10 @@ class Arrivals:
     def __init__(self, timeline: Timeline, known: Ticks, chosen: NDArray[np.bool_]) -> None:
         places = np.flatnonzero(chosen)
         places = places[np.argsort(known[places], kind="stable")]
-        self._timeline, self._ticks = timeline, known[places]
+        self._timeline, self._by_time = timeline, Ranks(known[places])
         self._packed = np.sort(timeline.codes[places] << _BITS | np.arange(len(places)))
         self.places: Positions = places[self._packed & (2**_BITS - 1)]
-        self._known = known[self.places]
+        self._known, self._by_key = known[self.places], Ranks(self._packed)
 
     def earlier(self, window: timedelta | None) -> Ranges:
         """For a row at `t`, its key's facts that became known in `[t - window, t)`. None is all."""
@@ -113,10 +152,8 @@ class Arrivals:
 
     def latest(self, window: timedelta | None) -> Ranges:
         """Of the `earlier` facts, those that became known at the last such instant."""
-        keys, (start, stop) = self._packed >> _BITS, self.earlier(window)
-        begins = np.ones(len(keys), bool)
-        begins[1:] = (keys[1:] != keys[:-1]) | (self._known[1:] != self._known[:-1])
-        first = np.maximum.accumulate(np.where(begins, np.arange(len(keys)), 0))
+        start, stop = self.earlier(window)
+        first = _run_starts(_begins(self._packed >> _BITS) | _begins(self._known))
         return Ranges(np.maximum(start, np.append(0, first).take(stop)), stop)
 
     def age(self, window: timedelta | None) -> Numbers:
@@ -132,5 +169,5 @@ class Arrivals:
     def _edge(self, lag: timedelta | None) -> Positions:
         timeline, key = self._timeline, self._timeline.codes << _BITS
         if lag is not None:
-            key += self._ticks.searchsorted(timeline.clock.ticks - lag // TICK).take(timeline.rows)
-        return self._packed.searchsorted(key)
+            key += self._by_time.of(timeline.clock.ticks - lag // TICK).take(timeline.rows)
+        return self._by_key.of(key)
