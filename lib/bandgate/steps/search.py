@@ -2,37 +2,20 @@
 
 A seed that is lucky on validation stays lucky on test, so nothing that the search chose may be
 measured with the seeds that chose it.
-
-Once the search is over, validation need not be as large.
-
-Every arm, baselines too, learns from the same part of it. The rest is a holdout that no arm trains
-on. It takes validation's place in stopping the fits and in choosing the seed and the threshold.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from bandgate.core.budget import Budget
-from bandgate.core.checks import Status
 from bandgate.core.log import log
-from bandgate.core.rows import Rows
-from bandgate.data.dataset import Split
 from bandgate.gate import selection
-from bandgate.gate.cases import distinct, period_starts
 from bandgate.gate.rule import seeds_per_fold
 from bandgate.learn import arms
-from bandgate.metrics import Indices
-from bandgate.state.store import versions
+from bandgate.steps.calibration_set import for_final_fits
 from bandgate.steps.dataset import StoredFold
 from bandgate.steps.fit import Fit, Job, Objective, by_arm
 from bandgate.study import Study
 from bandgate.study.sections import BLEND
-from bandgate.validation.pool_size import pool_checks
 
 # Each value of `seed` owns a block of seeds: its first half for trials, its second for the fits.
 _SEED_BLOCK = 1000
@@ -122,73 +105,3 @@ def _merit(trial: Fit) -> tuple[bool, float]:
 def _is_sound(trial: Fit) -> bool:
     record = trial.record()
     return not (trial.failure or (record and record.problems))
-
-
-_HELD_SHARES = (1 / 4, 1 / 3, 1 / 2, 2 / 3)
-_FEWEST_POSITIVES = 20
-_SHORTEST = np.timedelta64(27, "D")
-_MOST_CELLS = 2**26
-
-
-def for_final_fits(fold: StoredFold, objective: Objective) -> StoredFold:
-    """The fold with some validation rows moved into training, if they can be spared.
-
-    None can where the threshold is part of the metric, or where weights towards a target leave
-    few rows that count. A very large table has too little to gain to be worth copying.
-    """
-    train, validation = fold.split("train"), fold.split("validation")
-    if objective.utility or fold.weighing or train.features.size > _MOST_CELLS:
-        return fold
-    if (held := holdout(validation.rows, objective.budget, objective.metric)) is None:
-        return fold
-
-    def build(out: Path) -> None:
-        _joined(train, _part(validation, ~held)).save(out / "train")
-        _part(validation, held).save(out / "validation")
-
-    aims = [str(objective.budget), objective.metric]
-    inputs = {"objective": aims, "fold": fold.content, "code": versions()}
-    return replace(fold, resplit=fold.store.ensure("resplit", inputs, build))
-
-
-def holdout(rows: Rows, budget: Budget | None, metric: str) -> NDArray[np.bool_] | None:
-    """The fewest validation rows that can still place a threshold, unless it takes most."""
-    order = _order(rows, budget)
-    for share in _HELD_SHARES:
-        held = order <= np.quantile(order, share, method="lower")
-        if not held.all() and _suffices(rows.take(np.flatnonzero(held)), budget, metric):
-            return held
-    return None
-
-
-def _order(rows: Rows, budget: Budget | None) -> Indices:
-    """Which rows are held out first: the newest periods, or else whole groups at random."""
-    if rows.times is not None:
-        return -period_starts(rows.times, (budget and budget.period) or "day")
-    together = rows.entities if rows.groups is None else rows.groups
-    units = np.arange(len(rows)) if together is None else distinct(together)[1]
-    return np.random.default_rng(0).permutation(units.max() + 1)[units]
-
-
-def _suffices(rows: Rows, budget: Budget | None, metric: str) -> bool:
-    """Positives can come in bursts, so a holdout in time also has to reach into a 28th day."""
-    size, positives = pool_checks({"validation": rows}, budget, metric)
-    long_enough = rows.times is None or np.ptp(rows.times) >= _SHORTEST
-    enough = size.status is Status.PASS and (positives.observed or 0) >= _FEWEST_POSITIVES
-    return enough and bool(long_enough)
-
-
-def _part(split: Split, chosen: NDArray[np.bool_]) -> Split:
-    rows = split.rows.take(np.flatnonzero(chosen))
-    return Split(split.features[chosen], rows, split.file_rows[chosen], {})
-
-
-def _joined(first: Split, second: Split) -> Split:
-    """Both splits' rows, with what training needs of them."""
-    others = second.rows.arrays()
-    roles: dict[str, Any] = {
-        role: np.concatenate([ours, others[role]]) for role, ours in first.rows.arrays().items()
-    }
-    rows = replace(first.rows, **roles, segments={})
-    file_rows = np.concatenate([first.file_rows, second.file_rows])
-    return Split(np.concatenate([first.features, second.features]), rows, file_rows, {})

@@ -10,8 +10,8 @@ from bandgate.core.budget import Budget
 from bandgate.core.rows import Rows
 from bandgate.state.store import Store
 from bandgate.steps import judge, search
+from bandgate.steps.calibration_set import holdout
 from bandgate.steps.load import Tables, open_study
-from bandgate.steps.search import holdout
 from tests.tables import payments, write_study
 
 pytestmark = pytest.mark.slow
@@ -110,7 +110,22 @@ def test_the_holdout_in_time_is_the_newest_whole_days():
     times = np.datetime64("2026-01-01T00") + np.arange(200 * 24).astype("timedelta64[h]")
     rows = Rows(np.arange(len(times)) % 10 == 0, times)
     assert np.array_equal(holdout(rows, *HELD), np.arange(len(times)) >= 150 * 24)
-    assert holdout(Rows(rows.labels[: 40 * 24], times[: 40 * 24]), *HELD) is None
+
+
+@pytest.mark.parametrize("days", [6, 21, 60])
+def test_a_short_validation_lends_training_whole_days_up_to_its_newest(days):
+    times = np.datetime64("2026-01-01T00") + np.arange(days * 1440).astype("timedelta64[m]")
+    held = holdout(Rows(np.arange(len(times)) % 10 == 0, times), *HELD).reshape(days, -1)
+
+    assert np.array_equal(held.all(axis=1), held.any(axis=1))
+    assert held.mean() == pytest.approx(1 / 3)
+    assert not held[-1].any()
+    assert np.diff([-1, *np.flatnonzero(held[:, 0]), days]).max() <= 5
+
+
+def test_one_day_of_validation_stays_whole():
+    times = np.datetime64("2026-01-01T00") + np.arange(8000).astype("timedelta64[s]")
+    assert holdout(Rows(np.arange(len(times)) % 10 == 0, times), *HELD) is None
 
 
 @pytest.mark.parametrize("role", ["groups", "entities"])
