@@ -49,7 +49,7 @@ def _device(flag: str | None, *, here: bool) -> str:
         where = "--device" if flag else "BANDGATE_DEVICE"
         raise BandgateError(f"{where} is {device!r}. Choose from {listing(DEVICES)}.")
     if device != CPU and here:
-        from bandgate.learn.neural.supervised import require_device  # torch is slow to import
+        from bandgate.learn.neural.autograd import require_device  # torch is slow to import
 
         require_device(device)
     return device

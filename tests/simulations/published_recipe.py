@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from bandgate.learn.contract import Scorer
-from bandgate.learn.losses.functional import annealed, blend_weight
+from bandgate.learn.schedules import annealed, blend_weight
 from tests.simulations.contested_top import BUDGET
 
 Loss = Callable[[Tensor, Tensor], Tensor]

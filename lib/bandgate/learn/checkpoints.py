@@ -15,6 +15,7 @@ from bandgate.learn.preprocessing import subsample
 from bandgate.metrics import Floats, coverage, effective_count
 
 _CHANCE_ERRORS = 3
+_ROUNDING = 1e-5  # by which a matrix product may part equal rows
 _MOST_POSITIVES = 5_000
 _IN_BUDGET_TO_CHOOSE, _IN_BUDGET_TO_MONITOR = 150, 50
 _FEWEST_NEGATIVES, _MOST_NEGATIVES = 10_000, 300_000
@@ -59,7 +60,8 @@ class Checkpoints:
         rates = false_positive_rates(scores[labels], negatives, weights[~labels])
         self._smoothed.append(1 / (1 + rates / self._budget))
         self._aucs.append(float(1 - self._shares @ rates))
-        self._tied.append(float(np.mean(negatives == scores.max())))
+        top = float(scores.max())
+        self._tied.append(float(np.mean(negatives >= top - _ROUNDING * max(1, abs(top)))))
         budget = as_budget(self._budget)
         self._coverages.append(coverage(labels, scores, budget, weights=self.sample.weights))
         self.steps.append(step)

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from bandgate.learn.checkpoints import as_budget, chance_margin, false_positive_rates
-from bandgate.learn.losses.functional import pairwise, score_scale
-from bandgate.learn.neural.objectives import cross_entropy
+from bandgate.learn.neural.objectives import Outranked, cross_entropy
 from bandgate.learn.neural.supervised import SupervisedLearner
-from bandgate.learn.neural.trainable import one_thread
+from bandgate.learn.quantiles import score_scale
 from bandgate.metrics import Floats, binary_labels, coverage, finite_numbers, row_weights
 
 Regime = Literal["hard negatives", "hard positives", "separable", "unknown"]
@@ -22,7 +20,7 @@ Regime = Literal["hard negatives", "hard positives", "separable", "unknown"]
 _FEWEST_POSITIVES = 10
 _SEPARABLE_FROM = 0.9
 _REACH_IN_BUDGETS, _SHORTEST_REACH = 5, 0.02
-_BAND_ROWS_COMPARED = 1024
+_BAND_ROWS_COMPARED, _POSITIVES_AT_ONCE = 1024, 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,16 +159,11 @@ def _band_gradient(
     """The size of the pairwise loss's gradient on each row, at the last step's temperature."""
     rows = np.flatnonzero(in_band)
     rows = rows[np.argsort(logits[rows])][:: 1 + len(rows) // _BAND_ROWS_COMPARED]
-    band, marked = torch.tensor(rows), torch.tensor(positive)
-    values, weights = torch.tensor(logits, requires_grad=True), torch.from_numpy(shares)
-    with one_thread(), torch.enable_grad():
-        scale = score_scale(values[~marked], weights[~marked]).item() or 1
-        pairwise(
-            values[marked],
-            values[band],
-            SupervisedLearner(cross_entropy).temperature * scale,
-            positive_weights=weights[marked],
-            band_weights=weights[band],
-        ).backward()
-    assert values.grad is not None
-    return values.grad.abs().numpy()
+    scale = score_scale(logits[~positive], shares[~positive]) or 1
+    width, of_band = SupervisedLearner(cross_entropy).temperature * scale, shares[rows]
+    positives, gradient = np.flatnonzero(positive), np.zeros(len(logits))
+    for some in np.array_split(positives, 1 + len(positives) // _POSITIVES_AT_ONCE):
+        pairs = Outranked(logits[some], logits[rows], of_band / of_band.sum(), width)
+        gradient[some], by_band = pairs.backward(shares[some])
+        gradient[rows] += by_band
+    return np.abs(gradient)

@@ -21,6 +21,7 @@ from bandgate.study import ReadOptions
 
 _SURELY_THE_NEGATIVES = 0.75
 _MOST_COPIES = 50_000  # Of each class.
+_ROWS_IN_CACHE = 8192
 
 
 class TabularClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -159,8 +160,10 @@ def _distinct(
 
 def _hashes(features: NDArray[np.float32], labels: NDArray[np.bool_]) -> NDArray[np.uint64]:
     hashes = labels.astype(np.uint64)
-    for column in features.view(np.uint32).T:
-        hashes = mix(hashes ^ (column.astype(np.uint64) << np.uint64(1)))
+    for at in range(0, len(hashes), _ROWS_IN_CACHE):
+        some = hashes[at : at + _ROWS_IN_CACHE]
+        for column in features[at : at + _ROWS_IN_CACHE].view(np.uint32).T:
+            some[:] = mix(some ^ (column.astype(np.uint64) << np.uint64(1)))
     return hashes
 
 

@@ -47,19 +47,26 @@ class Numbers:
         return cls(np.array(columns, np.int64), centres, spreads, starts, strides, curves)
 
     def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        # Columns by rows and in place, which takes half the time.
+        places = features.T[self.columns].astype(np.float32, copy=False)
         with np.errstate(over="ignore"):
-            places = np.arcsinh((features.take(self.columns, axis=1) - self.centres) / self.spreads)
-        places -= self.starts
-        places /= self.strides
+            places -= self.centres[:, None]
+            places /= self.spreads[:, None]
+        np.arcsinh(places, out=places)
+        places -= self.starts[:, None]
+        places /= self.strides[:, None]
         gaps = np.isnan(places)
         places[gaps] = 0
         places.clip(0, _KNOTS - 1, out=places)
-        whole = np.floor(places).clip(max=_KNOTS - 2)
-        knots = whole.astype(np.intp) + np.arange(len(self.columns)) * _KNOTS
-        values, after = self.curves.take(knots), self.curves.ravel()[1:].take(knots)
-        values += (places - whole) * (after - values)
+        whole = np.floor(places)
+        places -= whole
+        knots = whole.astype(np.intp)
+        knots += np.arange(0, self.curves.size, _KNOTS)[:, None]
+        values = self.curves.take(knots, mode="wrap")
+        places *= self.curves.ravel()[1:].take(knots, mode="wrap") - values
+        values += places
         values[gaps] = 0
-        return values
+        return np.ascontiguousarray(values.T)
 
 
 def _fit_curve(column: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -113,10 +120,17 @@ class Levels:
         """How many levels all columns have together."""
         return int(self.sizes.sum())
 
+    @property
+    def firsts(self) -> NDArray[np.int32]:
+        """Each column's first level."""
+        return (self.sizes.cumsum() - self.sizes).astype(np.int32)
+
     def __call__(self, features: NDArray[np.float32]) -> NDArray[np.int32]:
-        codes, sizes = features.take(self.columns, axis=1), self.sizes.astype(np.float32)
-        levels = np.where(np.isnan(codes), sizes - 1, codes.clip(0, sizes - 2)).astype(np.int32)
-        return levels + (np.cumsum(self.sizes) - self.sizes).astype(np.int32)
+        codes, last = features.T[self.columns], (self.sizes - 1).astype(np.float32)[:, None]
+        # A gap passes through `minimum` and `maximum`, and `fmin` gives it the last level.
+        levels = np.fmin(np.maximum(np.minimum(codes, last - 1), 0), last).astype(np.int32)
+        levels += self.firsts[:, None]
+        return np.ascontiguousarray(levels.T)
 
 
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**25, 50_000, 1_000_000

@@ -144,3 +144,20 @@ def test_source_files_follow_a_plug_ins_own_imports(plug_in):
 def test_someone_elses_training_file_is_no_record(tmp_path, text):
     (tmp_path / "training.json").write_text(text)
     assert TrainingRecord.load(tmp_path) is None
+
+
+@pytest.mark.slow
+def test_the_default_arms_are_checked_fitted_and_diagnosed_without_torch(tmp_path):
+    code = """
+import sys, pathlib, numpy as np
+from bandgate.learn import arms, contract, diagnosis
+from bandgate.study import Arm
+features = np.random.default_rng(0).standard_normal((2000, 3), np.float32)
+data = contract.TrainingData(contract.Sample(features, features[:, 0] > 1), None, (0,) * 3, 0.1)
+for arm in (Arm(learner="blend"), Arm(loss="hard-negatives")):
+    arms.check_arm("a", arm)
+    arms.build(arm, {}).fit(data, seed=0, out=pathlib.Path())
+diagnosis.diagnose(data.train.labels, features.sum(axis=1), 0.1)
+print("torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"False"

@@ -1,18 +1,22 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from numpy.testing import assert_allclose
 from sklearn.metrics import average_precision_score
 
 from bandgate.core.errors import BandgateError
 from bandgate.learn.checkpoints import Checkpoints
 from bandgate.learn.contract import Sample, TrainingData
+from bandgate.learn.losses import functional
 from bandgate.learn.neural import objectives
+from bandgate.learn.neural.autograd import OnDevice, differentiated
 from bandgate.learn.neural.network import Network
 from bandgate.learn.neural.objectives import Batch
 from bandgate.learn.neural.sampler import HardNegativeMiner, Sampler, Stratum
-from bandgate.learn.neural.trainable import Trainable
+from bandgate.learn.neural.trainable import Preparation, Trainable
 from bandgate.learn.neural.training import Optimiser
 from bandgate.learn.preprocessing import Levels, Numbers, subsample
 from bandgate.metrics import coverage
@@ -24,8 +28,9 @@ def rng():
 
 
 def network_for(features, categories, rng, hidden=(8,)):
-    inputs = Numbers.fit(features, categories), Levels.fit(features, categories)
-    return Trainable.initial(*inputs, hidden, rng, torch.device("cpu"))
+    prepare = Preparation(Numbers.fit(features, categories), Levels.fit(features, categories))
+    inputs, sizes = len(prepare.numbers.columns), prepare.levels.sizes
+    return prepare, Trainable.initial(inputs, sizes, hidden, rng)
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1.0, 1e20])
@@ -37,32 +42,67 @@ def test_heavy_tails_become_standard_in_the_same_order_at_any_scale(rng, scale):
     assert np.abs(tamed).max() <= 6
 
 
-def test_levels_have_the_value_and_gradient_of_a_one_hot_product(rng):
-    features = np.c_[rng.integers(300, size=50), rng.integers(3, size=50)].astype(np.float32)
-    features[0] = np.nan
-    network = network_for(features, (300, 3), rng, hidden=())
-    network.flat.copy_(torch.from_numpy(rng.normal(size=len(network.flat))))
-    rows, (table, _, bias) = network.prepare(features), network.parameters
-    assert rows.levels[0].tolist() == [300, 304]
-    one_hot = torch.nn.functional.one_hot(rows.levels.long(), len(table)).sum(1).float()
-    ours, oracle = network.forward(rows.numbers, rows.levels), (one_hot @ table + bias)[:, 0]
-    torch.testing.assert_close(ours, oracle)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(s.square().sum(), table) for s in (ours, oracle))
-    )
+def mixed_rows(rng, rows=50):
+    """Two categories and two numbers, of which one has gaps."""
+    features = np.c_[rng.integers([300, 3], size=(rows, 2)), rng.normal(size=(rows, 2))]
+    features[0, :3] = np.nan
+    return features.astype(np.float32), (300, 3, 0, 0)
 
 
-def test_without_a_penalty_the_optimiser_is_adam(rng):
-    network = network_for(rng.standard_normal((50, 3), np.float32), (0, 0, 0), rng)
-    ours = Optimiser(network, torch.empty(0), rate=0.01, penalty=0, positives=1)
-    copies = [each.detach().clone() for each in network.parameters]
-    oracle = torch.optim.Adam(copies, lr=0.01, betas=(0.9, 0.99))
+@pytest.mark.parametrize("hidden", [(), (8,), (5, 7, 3)])
+def test_every_pass_is_that_of_a_torch_perceptron_on_one_hot_levels(rng, hidden):
+    features, categories = mixed_rows(rng)
+    prepare, network = network_for(features, categories, rng, hidden)
+    network.flat[:] = rng.normal(0, 0.5, len(network.flat))
+    flat, levels = torch.tensor(network.flat, requires_grad=True), prepare.levels(features)
+    table, first, *later = network.layers(flat)
+    assert levels[0].tolist() == [300, 304, 306]
+    one_hot = torch.nn.functional.one_hot(torch.tensor(levels).long(), len(table)).sum(1).float()
+    units = one_hot @ table + torch.tensor(prepare.numbers(features)) @ first[:-1] + first[-1]
+    for layer in later:
+        units = (last := torch.nn.functional.silu(units)) @ layer[:-1] + layer[-1]
+    scores, rows = units[:, 0].detach().numpy(), prepare(features)
+    [gradient] = torch.autograd.grad(units.square().sum() / 2, flat, retain_graph=True)
+
+    fitted = Network(prepare.numbers, prepare.levels, hidden, network.flat)
+    assert_allclose(fitted(features), scores, atol=1e-5)
+    for ours in (OnDevice(network, "cpu"), network):
+        assert_allclose(ours.scan(rows), scores, atol=1e-5)
+        assert_allclose(ours.forward(rows), scores, atol=1e-5)
+        assert_allclose(ours.backward(scores), gradient, atol=2e-4)
+    if hidden:
+        [gradient] = torch.autograd.grad((units.square().sum() + last.square().sum()) / 2, flat)
+        assert_allclose(network.backward(scores, network.last_units()), gradient, atol=2e-4)
+
+
+@pytest.mark.parametrize("hidden", [(), (13, 5), (32, 32), (64, 64)])
+def test_equal_rows_tie_wherever_they_stand(rng, hidden):
+    features, categories = mixed_rows(rng)
+    prepare, start = network_for(features, categories, rng, hidden)
+    network = Network(prepare.numbers, prepare.levels, hidden, start.flat)
+    picks, alone = rng.integers(50, size=2500), np.concatenate([network(r[None]) for r in features])
+    assert np.array_equal(network(features[picks]), alone[picks])
+
+
+@pytest.mark.parametrize("penalty", [0, 3])
+def test_the_optimiser_is_adam_on_the_loss_and_the_penalty(rng, penalty):
+    _, network = network_for(*mixed_rows(rng), rng)
+    network.flat[:] = rng.normal(0, 0.5, len(network.flat))
+    shares = rng.random(307, np.float32)
+    ours = Optimiser(network, shares, rate=0.01, penalty=penalty, positives=4)
+    flat = torch.tensor(network.flat, requires_grad=True)
+    oracle = torch.optim.Adam([flat], lr=0.005, betas=(0.9, 0.99))
     for _ in range(5):
-        for copy in copies:
-            copy.grad = torch.tensor(rng.standard_normal(copy.shape, np.float32))
+        gradient, (of_levels, first, *_) = rng.normal(0, 0.1, len(flat)), network.layers(flat)
+        lengths, deviations = first[:-1].norm(dim=1), torch.tensor(shares * (1 - shares)).sqrt()
+        eased = 3 / (1 + 2 * lengths.detach() / lengths.detach().mean())
+        lasso = deviations @ of_levels.norm(dim=1) + eased @ lengths
+        oracle.zero_grad()
+        (flat @ torch.tensor(gradient).float() + penalty * 0.18 / 2 * lasso).backward()
         oracle.step()
-        ours.step([copy.grad for copy in copies], progress=0.4)
-    torch.testing.assert_close([each.detach() for each in network.parameters], copies)
+        ours.step(gradient.astype(np.float32), progress=0.75)
+    gaps = np.abs(network.flat - flat.detach().numpy())
+    assert np.quantile(gaps, 0.95 if penalty else 1) < (1e-4 if penalty else 1e-6)
 
 
 def test_a_damaged_or_newer_network_is_refused(tmp_path):
@@ -90,9 +130,9 @@ def test_subsampling_keeps_each_classs_total_weight(shifted, rng):
 def ramp(rng, weights=None):
     """A thousand negatives, one positive, and a linear network that scores them in order."""
     pool = Sample(np.arange(1001, dtype=np.float32)[:, None], np.arange(1001) == 1000, weights)
-    network = network_for(pool.features, (0,), rng, hidden=())
-    network.flat.fill_(1)
-    return network, HardNegativeMiner(Sampler(pool, network, noise=0, rng=rng), beta=0.05)
+    prepare, network = network_for(pool.features, (0,), rng, hidden=())
+    network.flat.fill(1)
+    return network, HardNegativeMiner(Sampler(pool, prepare, network, noise=0, rng=rng), beta=0.05)
 
 
 def test_the_top_negatives_honour_sampling_weights(rng):
@@ -103,23 +143,32 @@ def test_the_top_negatives_honour_sampling_weights(rng):
 def test_the_top_negatives_are_found_anew_only_when_others_pass_them(rng):
     network, top = ramp(rng)
     top.draw(1)
-    network.flat.fill_(-1)
+    network.flat.fill(-1)
     assert min(top.draw(50).min() for _ in range(20)) >= 900
     top.cache_misses(np.arange(1000), in_band=np.arange(1000) < 50)
     assert top.draw(50).max() < 100
 
 
+def test_only_the_shortlist_is_scanned_again_until_rows_rise_from_below_it(rng):
+    network, top = ramp(rng)
+    top.draw(1)
+    network.flat.fill(-1)
+    for risen, expected in [(range(200, 250), range(200, 300)), (range(50), range(100))]:
+        top.cache_misses(np.arange(1000), in_band=np.isin(np.arange(1000), risen))
+        assert set([top.draw(1000) for _ in range(6)][-1]) == set(expected)
+
+
 def test_negatives_that_pass_a_stale_cache_join_the_band_at_once(rng):
     features = np.arange(5000, dtype=np.float32)[:, None]
     pool = Sample(features, np.arange(5000) % 2 == 0)
-    network = network_for(features, (0,), rng, hidden=())
-    miner = HardNegativeMiner(Sampler(pool, network, noise=0, rng=rng), beta=0.05)
-    network.flat.fill_(1)
+    prepare, network = network_for(features, (0,), rng, hidden=())
+    miner = HardNegativeMiner(Sampler(pool, prepare, network, noise=0, rng=rng), beta=0.05)
+    network.flat.fill(1)
     miner.scores()
-    network.flat.fill_(-1)
-    band = miner.scores()[2]
-    true_edge = np.quantile(network.scan(network.prepare(features[1::2])), 0.95)
-    assert band[-1].item() == pytest.approx(true_edge, abs=0.1)
+    network.flat.fill(-1)
+    mined = miner.scores()
+    true_edge = np.quantile(network.scan(prepare(features[1::2])), 0.95)
+    assert mined.scores[mined.band[-1]] == pytest.approx(true_edge, abs=0.1)
 
 
 def test_luck_seldom_beats_the_last_checkpoint_but_a_real_lead_does(shifted, rng):
@@ -139,13 +188,14 @@ def test_luck_seldom_beats_the_last_checkpoint_but_a_real_lead_does(shifted, rng
 def whole_table(shifted):
     """A step that holds every row of a table, with a width that makes each sigmoid a step."""
     rows = shifted(4000, 0)
-    scores, positive = torch.tensor(rows.features[:, 0]).double(), torch.tensor(rows.labels)
+    order = np.argsort(~rows.labels)
+    scores, positive = rows.features[order, 0].astype(float), rows.labels[order]
     return scores, Batch(
         positive=positive,
-        band=scores[~positive].topk(200).values,
-        queued=torch.full((int(positive.sum()),), -99.0).double(),
+        band=np.sort(scores[~positive])[:-201:-1].copy(),
+        queued=np.full(positive.sum(), -99.0),
         width=1e-7,
-        beta=200 / int((~positive).sum()),
+        beta=200 / (~positive).sum(),
         budget=0.03,
         prevalence=rows.labels.mean(),
         progress=0.5,
@@ -154,7 +204,7 @@ def whole_table(shifted):
 
 def test_sharp_losses_are_the_metrics_that_they_stand_for(whole_table):
     scores, batch = whole_table
-    wins = (scores[batch.positive, None] > batch.band).double()
+    wins = scores[batch.positive, None] > batch.band
     for loss, metric in [
         (objectives.smooth_ap(scores, batch), average_precision_score(batch.positive, scores)),
         (objectives.recall_at_quantile(scores, batch), coverage(batch.positive, scores, 0.03)),
@@ -163,4 +213,43 @@ def test_sharp_losses_are_the_metrics_that_they_stand_for(whole_table):
         (objectives.pauc(scores, batch, pos_numerator="pool"), wins.mean() / 2),
         (objectives.pauc(scores, batch, surrogate="trapezoid"), wins[:, [0, -1]].mean()),
     ]:
-        assert 1 - loss.item() == pytest.approx(float(metric), abs=0.01)
+        assert 1 - loss.value == pytest.approx(float(metric), abs=0.01)
+
+
+def balanced(positives, negatives):
+    softplus = torch.nn.functional.softplus
+    return (softplus(-positives).mean() + softplus(negatives).mean()) / 2
+
+
+def smooth_ap(s, b):
+    rest, total = s[~b.positive & (s <= b.band[-1])], b.positive.sum() * (1 / b.prevalence - 1)
+    shares = [torch.full_like(x, w / len(x)) for x, w in [(b.band, b.beta), (rest, 1 - b.beta)]]
+    weights, negatives = torch.cat(shares) * total, torch.cat([b.band, rest])
+    return functional.smooth_ap(s[b.positive], negatives, b.width, negative_weights=weights)
+
+
+@pytest.mark.parametrize(
+    ("ours", "oracle"),
+    [
+        (objectives.cross_entropy, lambda s, b: balanced(s[b.positive], s[~b.positive])),
+        (objectives.hard_negatives, lambda s, b: balanced(s[b.positive], b.band)),
+        (objectives.pauc, lambda s, b: functional.pairwise(s[b.positive], b.band, b.width)),
+        (
+            partial(objectives.pauc, pos_numerator="pool", skip=0.25),
+            lambda s, b: functional.pairwise(
+                torch.cat([s[b.positive], b.queued]), b.band[50:], 0.3
+            ),
+        ),
+        (
+            objectives.trapezoid_pauc,
+            lambda s, b: functional.trapezoid(s[b.positive], b.band[[0, -1]], b.width),
+        ),
+        (objectives.smooth_ap, smooth_ap),
+    ],
+)
+def test_each_gradient_is_the_one_that_torch_finds(whole_table, ours, oracle):
+    scores, batch = whole_table
+    batch = replace(batch, width=0.3, queued=scores[:40] + 0.1)
+    found, expected = ours(scores, batch), differentiated(oracle, "cpu")(scores, batch)
+    for each, by_torch in zip(found, expected, strict=True):
+        assert_allclose(each, by_torch, rtol=1e-5, atol=1e-12)

@@ -7,7 +7,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from torch.testing import assert_close
 
 from bandgate.core.errors import BandgateError
-from bandgate.learn.losses.functional import annealed, blend_weight, pairwise, smooth_ap, trapezoid
+from bandgate.learn.losses.functional import pairwise, smooth_ap, trapezoid
+from bandgate.learn.schedules import annealed, blend_weight
 
 
 def normal(count, seed):

@@ -2,14 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from sklearn.metrics import roc_auc_score
 
 from bandgate.core.errors import BandgateError
 from bandgate.learn import arms, plugins
 from bandgate.learn.contract import FitFailed, Sample, TrainingData, TrainingRecord
 from bandgate.learn.pu import LEARNERS, require_inputs
-from bandgate.learn.pu.comparators import ReweightedPU, SourceAUC, SourcePU
+from bandgate.learn.pu.comparators import AlignedAUC, ReweightedPU, SourcePU
 from bandgate.learn.pu.learners import Dynamic, PUBand, TwoStep
 from bandgate.study import Arm
 
@@ -124,12 +123,10 @@ def test_only_a_reweighted_learner_draws_by_importance(data):
 
 
 @pytest.mark.parametrize("hidden", [(), (5,), (5, 4)])
-def test_the_scores_that_come_with_the_hidden_units_are_the_networks(hidden, data):
-    sampler = problem_of(SourceAUC, data, hidden=hidden, noise=0).sampler
-    draw = sampler.draw(0.5)
-    scores, _ = sampler.scores_and_units(draw)
-    expected = sampler.scores(draw)
-    assert torch.allclose(torch.cat(scores), torch.cat(expected), atol=1e-6)
+def test_alignment_changes_a_fit_only_through_hidden_units(hidden, data):
+    weak, strong = (AlignedAUC(steps=10, hidden=hidden, alignment=each) for each in (0, 1000))
+    first, second = (learner.train(data, seed=0)[0].flat for learner in (weak, strong))
+    assert np.array_equal(first, second) == (not hidden)
 
 
 @pytest.mark.parametrize("name", ["te-auc", "cpu", "pura"])

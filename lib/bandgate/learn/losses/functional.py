@@ -1,27 +1,19 @@
-"""The stateless parts of the losses: quantiles of scores, smooth surrogates and schedules.
+"""The stateless parts of the losses: quantiles of scores, and smooth surrogates.
 
 Scores are one-dimensional, and `width`, the sigmoid's width in units of score, is a positive
 constant. Half-precision scores are compared in float32. Memory grows with the number of scores,
 not of pairs, and the price is that there is no second derivative.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from bandgate.core.errors import BandgateError
-
-QUARTILES = (0.25, 0.75)
-
-# Keeps a product that is whole on paper, such as 0.29 * 100, from rounding down a rank.
-_ROUNDING = 1 + 1e-12
-
-NARROWEST = 1e-6
+from bandgate.learn import quantiles
 
 # Half a megabyte of float32, so that a block's several passes stay in the processor's cache.
 _CPU_BLOCK_PAIRS = 2**17
@@ -36,64 +28,29 @@ def upcast(scores: Tensor) -> Tensor:
 
 
 def tail_quantile(scores: Tensor, rate: float, weights: Tensor | None = None) -> Tensor:
-    """The detached score that has the share `rate` of the weight above it.
-
-    Of n equally weighted scores it is number `floor(rate * (n - 1)) + 1` from the top, which is
-    the quantile at `1 - rate` with "higher" interpolation. Weights count in units of the
-    lightest row, so their scale is irrelevant and a row of weight 3 acts as three such rows.
-    """
+    """`tail_quantiles` at one rate."""
     return tail_quantiles(scores, [rate], weights)[0]
 
 
 def tail_quantiles(scores: Tensor, rates: Sequence[float], weights: Tensor | None = None) -> Tensor:
-    """`tail_quantile` at several rates, for little more than the price of one."""
+    """`quantiles.tail_quantiles`, detached and on the scores' device. A weight may be zero."""
     scores = upcast(scores.detach())
     if weights is not None:
         counted = weights > 0
         scores, weights = scores[counted], weights.detach()[counted]
     if not len(scores):
         raise BandgateError("A quantile needs at least one score whose weight is above zero.")
-    if weights is not None:
-        return _weighted_quantiles(scores, rates, weights)
-    last = len(scores) - 1
-    return _select(scores, [last - math.floor(rate * last * _ROUNDING) for rate in rates])
+    if weights is None and scores.device.type != "cpu":
+        return scores.sort().values[quantiles.tail_ranks(len(scores), rates)]
+    sizes = None if weights is None else weights.cpu().double().numpy()
+    found = quantiles.tail_quantiles(scores.cpu().numpy(), rates, sizes)
+    return torch.from_numpy(found).to(scores.device)
 
 
 def score_scale(negatives: Tensor, weights: Tensor | None = None) -> Tensor:
     """The negatives' interquartile range, detached. It is zero when most of them tie."""
-    upper, lower = tail_quantiles(negatives, QUARTILES, weights)
+    upper, lower = tail_quantiles(negatives, quantiles.QUARTILES, weights)
     return upper - lower
-
-
-def _select(scores: Tensor, ranks: list[int]) -> Tensor:
-    """The scores at `ranks`, counted from the lowest, in linear time on a CPU."""
-    if scores.device.type != "cpu":
-        return scores.sort().values[ranks]
-    values = scores.numpy().copy()
-    settled = 0
-    # One rank at a time, because NumPy vectorises a partition only then.
-    for rank in sorted(set(ranks)):
-        values[settled:].partition(rank - settled)
-        settled = rank + 1
-    return torch.from_numpy(values[ranks])
-
-
-def _weighted_quantiles(scores: Tensor, rates: Sequence[float], weights: Tensor) -> Tensor:
-    values = scores.cpu().numpy()
-    order = np.argsort(-values)
-    units = weights.cpu().double().numpy()[order]
-    through = np.cumsum(units / units.min())
-    allowed = np.multiply(rates, (through[-1] - 1) * _ROUNDING)
-    ranks = np.searchsorted(through[:-1], allowed, side="right")
-    return torch.from_numpy(values[order[ranks]]).to(scores.device)
-
-
-def working_scale(negatives: Tensor, top: Tensor) -> float:
-    """`score_scale` or, where most rows are alike, the range up to `top`. At least `NARROWEST`."""
-    scale = score_scale(negatives).item()
-    if scale < NARROWEST:
-        scale = (torch.maximum(top, negatives.max()) - negatives.min()).item()
-    return max(scale, NARROWEST)
 
 
 def pairwise(
@@ -219,18 +176,3 @@ class _WeightAbove(torch.autograd.Function):
             torch.mv(slopes, weights, out=by_score[run])
             by_other.addmv_(slopes.T, upstream[run])
         return by_score.mul_(upstream).neg_(), by_other.mul_(weights), None, None
-
-
-def blend_weight(progress: float, *, warmup: float, blend: float) -> float:
-    """The ranking loss's weight: 0 until `warmup`, then rising evenly to 1 over `blend`.
-
-    All three are in one unit, such as steps or shares of the run.
-    """
-    if progress < warmup:
-        return 0.0
-    return min(1.0, (progress - warmup) / blend) if blend > 0 else 1.0
-
-
-def annealed(progress: float, *, start: float, end: float) -> float:
-    """A temperature that moves geometrically from `start` at progress 0 to `end` at 1."""
-    return start * (end / start) ** min(1.0, max(0.0, progress))

@@ -12,7 +12,6 @@ from torch import Tensor
 from bandgate.core.errors import BandgateError
 from bandgate.learn.losses.checks import require_choice, require_count, require_share
 from bandgate.learn.losses.functional import (
-    QUARTILES,
     share_above,
     smooth_ap,
     tail_quantile,
@@ -31,6 +30,7 @@ from bandgate.learn.losses.pooled import (
     Term,
     uncompiled,
 )
+from bandgate.learn.quantiles import QUARTILES
 
 Surrogate = Literal["trapezoid", "pairwise"]
 Scale = Literal["iqr", "band"]

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from bandgate.core.errors import BandgateError
 from bandgate.learn.losses.checks import LossWarning, require_count, require_positive, require_share
-from bandgate.learn.losses.functional import annealed, blend_weight
 from bandgate.learn.losses.pooled import uncompiled
+from bandgate.learn.schedules import annealed, blend_weight
 
 _NOT_YET = -1
 

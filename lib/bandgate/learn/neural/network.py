@@ -31,7 +31,9 @@ class Network:
         self, numbers: Numbers, levels: Levels, hidden: Sequence[int], flat: Matrix
     ) -> None:
         self.numbers, self.levels, self.hidden, self.flat = numbers, levels, tuple(hidden), flat
-        self._of_levels, self._first, *self._later = layers(flat, shapes(numbers, levels, hidden))
+        self._of_levels, self._first, *self._later = layers(
+            flat, len(numbers.columns), levels.count, hidden
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("numbers", "levels", "hidden", "flat")}
@@ -115,16 +117,17 @@ class Network:
         return cls(numbers, levels, stored["hidden"].tolist(), stored["flat"])
 
 
-def shapes(numbers: Numbers, levels: Levels, hidden: Sequence[int]) -> list[tuple[int, int]]:
+def shapes(inputs: int, levels: int, hidden: Sequence[int]) -> list[tuple[int, int]]:
     """That of the levels' weights, then of each layer's, whose last row holds its biases."""
-    widths = [len(numbers.columns), *hidden, 1]
-    return [(levels.count, widths[1]), *((inputs + 1, units) for inputs, units in pairwise(widths))]
+    widths = [inputs, *hidden, 1]
+    return [(levels, widths[1]), *((before + 1, units) for before, units in pairwise(widths))]
 
 
-def layers(flat: Any, shapes: Sequence[tuple[int, int]]) -> list[Any]:
-    """Views of one array or tensor, in these shapes."""
-    bounds = pairwise(accumulate(map(math.prod, shapes), initial=0))
-    return [flat[slice(*each)].reshape(shape) for each, shape in zip(bounds, shapes, strict=True)]
+def layers(flat: Any, inputs: int, levels: int, hidden: Sequence[int]) -> list[Any]:
+    """Views of one array or tensor, in those shapes."""
+    parts = shapes(inputs, levels, hidden)
+    bounds = pairwise(accumulate(map(math.prod, parts), initial=0))
+    return [flat[slice(*each)].reshape(shape) for each, shape in zip(bounds, parts, strict=True)]
 
 
 def _affine(inputs: Matrix, layer: Matrix) -> Matrix:

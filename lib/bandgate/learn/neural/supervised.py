@@ -1,21 +1,25 @@
 """Every arm that names a `loss`: a cross-entropy warm-up, then a blend with that loss."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Annotated
 
 import numpy as np
-import torch
 from pydantic import Field
-from torch import Tensor
 
-from bandgate.core.errors import BandgateError
 from bandgate.learn.checkpoints import Checkpoints
-from bandgate.learn.contract import CUDA, FitFailed, TrainingData, TrainingRecord
-from bandgate.learn.losses.functional import NARROWEST, blend_weight, working_scale
-from bandgate.learn.neural.network import Network
-from bandgate.learn.neural.objectives import Batch, Loss, balanced_log_loss, cross_entropy
-from bandgate.learn.neural.sampler import HardNegativeMiner, Sampler
+from bandgate.learn.contract import CPU, FitFailed, TrainingData, TrainingRecord
+from bandgate.learn.neural.network import Matrix, Network
+from bandgate.learn.neural.objectives import (
+    BUILT_IN,
+    Batch,
+    Gradient,
+    Loss,
+    cross_entropy,
+    log_loss,
+)
+from bandgate.learn.neural.sampler import POSITIVES, HardNegativeMiner, Sampler
 from bandgate.learn.neural.training import (
     LossWeight,
     NetworkLearner,
@@ -25,6 +29,8 @@ from bandgate.learn.neural.training import (
     WarmUp,
 )
 from bandgate.learn.preprocessing import training_sample
+from bandgate.learn.quantiles import NARROWEST, working_scale
+from bandgate.learn.schedules import blend_weight
 
 _FIRST_TEMPERATURE = 0.2
 _NEGLIGIBLE_GRADIENT = 1e-3
@@ -49,37 +55,32 @@ class SupervisedLearner(NetworkLearner):
     beta: Annotated[float, Field(gt=0, le=0.5)] | None = None
     temperature: Positive = 0.05
 
+    @property
+    def has_built_in_loss(self) -> bool:
+        """Whether `loss` takes arrays and gives its gradient. A user's needs torch."""
+        return getattr(self.loss, "func", self.loss) in BUILT_IN
+
     def _train(
         self, data: TrainingData, rng: np.random.Generator
     ) -> tuple[Network, TrainingRecord]:
-        require_device(data.device)
-        gpus = [torch.cuda.current_device()] if data.device == CUDA else []
-        with torch.random.fork_rng(gpus):
-            _seed_torch(int(rng.integers(2**63)), gpus)
-            rows = training_sample(data.train, rng)
-            network = self._initial_network(rows, data.categories, rng, data.device)
+        seed, loss = int(rng.integers(2**63)), self.loss
+        rows = training_sample(data.train, rng)
+        prepare, network = self._start(rows, data.categories, rng)
+        with ExitStack() as stack:
+            is_users = not self.has_built_in_loss
+            if is_users or data.device != CPU:
+                from bandgate.learn.neural import autograd  # torch takes longer than a fit
+
+                stack.enter_context(autograd.repeatable(seed, data.device))
+                loss = autograd.differentiated(loss, data.device) if is_users else loss
+                network = network if data.device == CPU else autograd.OnDevice(network, data.device)
             checkpoints = Checkpoints(data, rng)
-            sampler = Sampler(rows, network, noise=self.noise, rng=rng)
+            sampler = Sampler(rows, prepare, network, noise=self.noise, rng=rng)
             positives = len(sampler.positives.rows)
             optimiser = self._optimiser(network, sampler.level_shares(sampler.negatives), positives)
-            trainer = Trainer(optimiser, checkpoints, self._step_count(positives))
-            return _run(trainer, _BlendedLoss(self, sampler, data.budget), data, rng)
-
-
-def require_device(device: str) -> None:
-    """Refuse a GPU that this process cannot use."""
-    if device == CUDA and not torch.cuda.is_available():
-        raise BandgateError(
-            f"The device is {CUDA}, but torch {torch.__version__} finds no GPU. Install a CUDA "
-            "build of torch and its driver, or leave out --device and BANDGATE_DEVICE."
-        )
-
-
-def _seed_torch(seed: int, gpus: list[int]) -> None:
-    """Only a user's loss draws from torch's generators."""
-    torch.default_generator.manual_seed(seed)
-    if gpus:
-        torch.cuda.manual_seed(seed)
+            trainer = Trainer(optimiser, prepare, checkpoints, self._step_count(positives))
+            objective = _BlendedLoss(replace(self, loss=loss), sampler, data.budget)
+            return _run(trainer, objective, data, rng)
 
 
 def _run(
@@ -94,7 +95,7 @@ def _run(
     def on_training_rows(*positions: int) -> Checkpoints:
         """Faults are judged there, because drift and overfitting lower validation too."""
         found = Checkpoints(replace(data, validation=None), rng)
-        rows = trainer.network.prepare(found.sample.features)
+        rows = trainer.prepare(found.sample.features)
         for at in positions:
             trainer.restore(at)
             found.observe(stops[at], trainer.network.scan(rows))
@@ -123,25 +124,28 @@ class _BlendedLoss:
         self._learner, self._sampler, self._budget = learner, sampler, budget
         self._miner = HardNegativeMiner(sampler, learner.beta or budget)
         self._prevalence = float(np.average(sampler.sample.labels, weights=sampler.sample.weights))
-        self._queued: Tensor | None = None
+        self._queued = np.empty(0, np.float32)
         self._band_steps = self._flat_steps = 0
         self._logged: list[tuple[float | None, ...]] = []  # `_CURVES` at each checkpoint
         self.has_own_loss = learner.loss is not cross_entropy
-        self._had_signal = not self.has_own_loss
+        # A built-in loss lacks a gradient only where the classes are far apart.
+        self._had_signal = learner.has_built_in_loss
 
-    def __call__(self, step: Step) -> Tensor:
+    def __call__(self, step: Step) -> tuple[float, Matrix]:
         if self.has_own_loss and (weight := self._weight(step.progress)):
-            return self._blended(step, weight)
-        if step.before_checkpoint:
-            self._logged.append((0.0, None, None, None))
-        return balanced_log_loss(*self._sampler.class_scores())
+            value, by_scores = self._blended(step, weight)
+        else:
+            value, by_scores = log_loss(self._sampler.class_scores(), POSITIVES)
+            if step.before_checkpoint:
+                self._logged.append((0.0, None, None, None))
+        return value, self._sampler.network.backward(by_scores)
 
     def warming_up(self, progress: float) -> bool:
         """Whether the arm's own loss has yet to start."""
         return self.has_own_loss and not self._weight(progress)
 
     def require_signal(self) -> None:
-        """Refuse a fit in which the arm's own loss never moved a score."""
+        """Refuse a fit in which a user's loss never moved a score."""
         if not self._had_signal:
             raise FitFailed(
                 f"The loss gave no gradient in any of its {self._band_steps:,} steps. "
@@ -167,62 +171,30 @@ class _BlendedLoss:
         warmup = self._learner.warmup
         return self._learner.loss_weight * blend_weight(progress, warmup=warmup, blend=warmup / 2)
 
-    def _blended(self, step: Step, weight: float) -> Tensor:
-        positives, negatives, band = self._miner.scores()
+    def _blended(self, step: Step, weight: float) -> tuple[float, Matrix]:
+        mined = self._miner.scores()
+        scores, band = mined.scores[: mined.random], mined.scores[mined.band]
         temperature = step.temperature(
             warmup=self._learner.warmup, start=_FIRST_TEMPERATURE, end=self._learner.temperature
         )
-        scores, scale = torch.cat([positives, negatives]), working_scale(negatives, band[0])
+        scale = working_scale(scores[POSITIVES:], band[0])
         batch = Batch(
-            positive=torch.arange(len(scores), device=scores.device) < len(positives),
+            positive=np.arange(len(scores)) < POSITIVES,
             band=band,
-            queued=positives.detach()[:0] if self._queued is None else self._queued,
+            queued=self._queued,
             width=temperature * scale,
             beta=self._miner.beta,
             budget=self._budget,
             prevalence=self._prevalence,
             progress=step.progress,
         )
-        own = _scalar(self._own(scores, batch))
-        self._queued = positives.detach()
+        own: Gradient = self._learner.loss(scores, batch)
+        self._queued = scores[:POSITIVES]
         self._band_steps += 1
         self._flat_steps += scale <= NARROWEST
-        if step.before_checkpoint or not self._had_signal:
-            with_gradient = self._positives_with_gradient(own, positives, negatives, band)
-            if step.before_checkpoint:
-                self._logged.append(
-                    (weight, temperature, self._miner.rows_in_band(), with_gradient)
-                )
-        loss = weight * own
-        return loss + (1 - weight) * balanced_log_loss(positives, negatives) if weight < 1 else loss
-
-    def _own(self, scores: Tensor, batch: Batch) -> Tensor:
-        try:
-            return self._learner.loss(scores, batch)
-        except (AttributeError, TypeError) as error:
-            if type(batch).__name__ not in str(error):
-                raise
-            raise BandgateError(
-                f"The loss raised {type(error).__name__}: {error}. Its second argument describes "
-                "the batch and is no tensor. For targets, use `batch.positive.float()`."
-            ) from error
-
-    def _positives_with_gradient(self, own: Tensor, positives: Tensor, *others: Tensor) -> int:
-        """Also notes whether the loss gives any score a gradient."""
-        if not own.requires_grad:
-            return 0
-        gradients = torch.autograd.grad(
-            own, (positives, *others), retain_graph=True, materialize_grads=True
-        )
-        self._had_signal |= any(bool(each.any()) for each in gradients)
-        sizes = gradients[0].abs()
-        return int((sizes > _NEGLIGIBLE_GRADIENT * sizes.max()).sum())
-
-
-def _scalar(loss: object) -> Tensor:
-    if isinstance(loss, Tensor) and loss.numel() == 1:
-        return loss.reshape(())
-    found = f"shape {list(loss.shape)}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
-    raise BandgateError(
-        f"The loss returned {found}. Return one number as a tensor, such as a mean."
-    )
+        self._had_signal = self._had_signal or bool(own.by_scores.any() or own.by_band.any())
+        if step.before_checkpoint:
+            sizes = np.abs(own.by_scores[:POSITIVES])
+            moved = int(np.count_nonzero(sizes > _NEGLIGIBLE_GRADIENT * sizes.max()))
+            self._logged.append((weight, temperature, self._miner.rows_in_band(), moved))
+        return mined.blended(own, weight)

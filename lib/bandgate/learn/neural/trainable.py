@@ -1,152 +1,156 @@
-"""The network while it is trained."""
+"""The network while it is trained: its inputs, and its forward and backward passes in NumPy.
+
+The network is so small that automatic differentiation would take longer than the arithmetic.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
+from scipy import sparse
 
+from bandgate.learn.neural.network import Matrix, layers, shapes
 from bandgate.learn.preprocessing import Levels, Numbers
 
-_CHUNK = 2048
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Makes torch's sums repeat on any number of cores, then restores its thread count."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.autocast("cpu", enabled=False):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+_CHUNK = 1024
 
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
-    """Rows as the network takes them."""
+    """Rows as the network takes them.
 
-    numbers: Tensor
-    levels: Tensor
+    `numbers` ends in a column of ones, for the biases. In `levels`, 0 stands for the first level of
+    any column. That is the commonest, so a sum over the others is short.
+    """
+
+    numbers: Matrix
+    levels: NDArray[np.int32]
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, rows: NDArray[np.int64]) -> "Prepared":
-        """The rows at these positions."""
-        index = torch.from_numpy(rows).to(self.numbers.device)
-        return Prepared(self.numbers.index_select(0, index), self.levels.index_select(0, index))
+        """A copy of the rows at these positions."""
+        return Prepared(self.numbers.take(rows, axis=0), self.levels.take(rows, axis=0))
+
+
+@dataclass(frozen=True, slots=True)
+class Preparation:
+    """Turns encoded rows into the network's inputs."""
+
+    numbers: Numbers
+    levels: Levels
+
+    def __call__(self, features: Matrix) -> Prepared:
+        numbers = np.ones((len(features), len(self.numbers.columns) + 1), np.float32)
+        levels = np.empty((len(features), len(self.levels.columns)), np.int32)
+        firsts = self.levels.firsts
+        for at in range(0, len(features), _CHUNK):
+            chunk = slice(at, at + _CHUNK)
+            numbers[chunk, :-1], found = self.numbers(features[chunk]), self.levels(features[chunk])
+            np.multiply(found, found != firsts, out=levels[chunk])
+        return Prepared(numbers, levels)
 
 
 class Trainable:
-    """A perceptron with SiLU units over prepared numbers and one-hot levels.
+    """`Network`'s perceptron, with the gradient of its latest `forward`.
 
-    `parameters` are views of the one vector `flat`, so that an optimiser's step or a checkpoint
-    is a few operations. They are the levels' weights, then each layer's weights and biases.
+    `flat` may be changed in place. `sizes` counts the levels of each column that has any. Each
+    layer is computed at half its value, since `silu(2 * h)` is `h * (1 + tanh(h))`.
     """
 
     def __init__(
-        self, numbers: Numbers, levels: Levels, hidden: Sequence[int], flat: Tensor
+        self, inputs: int, sizes: NDArray[np.int64], hidden: Sequence[int], flat: Matrix
     ) -> None:
-        self.numbers, self.levels, self.hidden, self.flat = numbers, levels, tuple(hidden), flat
-        shapes = _shapes(numbers, levels, hidden)
-        parts = flat.split([math.prod(shape) for shape in shapes])
-        self.parameters = [
-            part.view(shape).detach().requires_grad_()
-            for part, shape in zip(parts, shapes, strict=True)
-        ]
+        self.inputs, self.sizes, self.hidden, self.flat = inputs, sizes, tuple(hidden), flat
+        self.firsts = np.cumsum(sizes) - sizes
+        self._halved, self._gradient = np.empty_like(flat), np.zeros_like(flat)
+        self._halves, self._gradients = self.layers(self._halved), self.layers(self._gradient)
 
     @classmethod
     def initial(
-        cls,
-        numbers: Numbers,
-        levels: Levels,
-        hidden: Sequence[int],
-        rng: np.random.Generator,
-        device: torch.device,
-    ) -> "Trainable":
+        cls, inputs: int, sizes: NDArray[np.int64], hidden: Sequence[int], rng: np.random.Generator
+    ) -> Self:
         """Random weights. A level starts at zero, so one that training never meets adds nothing."""
-        of_levels, *shapes = _shapes(numbers, levels, hidden)
+        of_levels, *others = shapes(inputs, int(sizes.sum()), hidden)
         parts = [np.zeros(of_levels).ravel()]
-        for weights, biases in zip(shapes[::2], shapes[1::2], strict=True):
-            bound = 1 / math.sqrt(max(1, weights[0]))
-            parts.append(rng.uniform(-bound, bound, math.prod(weights) + math.prod(biases)))
-        flat = torch.tensor(np.concatenate(parts), dtype=torch.float32, device=device)
-        return cls(numbers, levels, hidden, flat)
+        for rows, units in others:
+            bound = 1 / math.sqrt(max(1, rows - 1))
+            parts.append(rng.uniform(-bound, bound, rows * units))
+        return cls(inputs, sizes, hidden, np.concatenate(parts, dtype=np.float32))
 
-    def prepare(self, features: NDArray[np.float32]) -> Prepared:
-        """Encoded rows as inputs, on the network's device."""
-        numbers = np.empty((len(features), len(self.numbers.columns)), np.float32)
-        levels = np.empty((len(features), len(self.levels.columns)), np.int32)
-        for chunk in _chunks(len(features)):
-            numbers[chunk], levels[chunk] = (
-                self.numbers(features[chunk]),
-                self.levels(features[chunk]),
-            )
-        device = self.flat.device
-        return Prepared(torch.from_numpy(numbers).to(device), torch.from_numpy(levels).to(device))
+    def layers(self, flat: Any) -> list[Any]:
+        """Views of a vector like `flat`: the levels' part, then each layer's."""
+        return layers(flat, self.inputs, int(self.sizes.sum()), self.hidden)
 
-    def forward(self, numbers: Tensor, levels: Tensor) -> Tensor:
-        """One score for each row, with gradient."""
-        return self._through(self.parameters, numbers, levels).view(-1)
+    def forward(self, rows: Prepared) -> Matrix:
+        """One score for each row."""
+        self._halve()
+        return self._forward(rows)
 
-    def last_units(self, numbers: Tensor, levels: Tensor) -> Tensor:
-        """What the last layer sees. It needs a hidden layer."""
-        return functional.silu(self._through(self.parameters[:-2], numbers, levels))
+    def scan(self, rows: Prepared) -> Matrix:
+        """The scores of any number of rows. No `backward` may follow."""
+        self._halve()
+        chunks = (slice(at, at + _CHUNK) for at in range(0, len(rows), _CHUNK))
+        parts = (Prepared(rows.numbers[chunk], rows.levels[chunk]) for chunk in chunks)
+        return np.concatenate([self._forward(part) for part in parts])
 
-    @staticmethod
-    def _through(layers: Sequence[Tensor], numbers: Tensor, levels: Tensor) -> Tensor:
-        of_levels, weights, biases, *later = layers
-        units = torch.addmm(biases, numbers, weights)
+    def last_units(self) -> Matrix:
+        """What the last layer saw. It needs a hidden layer."""
+        return self._hidden[-1][0]
+
+    def backward(self, by_scores: Matrix, by_last_units: Matrix | None = None) -> Matrix:
+        """A loss's gradient by `flat`, from that by the scores. The next call overwrites it."""
+        by_units, ones = by_scores[:, None], np.ones_like(by_scores)
+        later = zip(self._hidden, self._halves[2:], self._gradients[2:], strict=True)
+        for (units, gates), layer, gradient in reversed(list(later)):
+            np.dot(units.T, by_units, out=gradient[:-1])
+            np.dot(ones, by_units, out=gradient[-1])
+            by_units = np.dot(by_units, layer[:-1].T)
+            if by_last_units is not None:
+                by_units, by_last_units = by_units + by_last_units / 2, None
+            slopes = 2 - gates
+            slopes *= units
+            slopes += gates
+            by_units *= slopes
+        of_levels, first = self._gradients[:2]
+        np.dot(self._numbers.T, by_units, out=first)
         if len(of_levels):
-            units = units + _SumOfRows.apply(of_levels, levels)
-        return _after_first_layer(later, units)
+            of_levels[:] = self._one_hot.T @ by_units
+            of_levels[self.firsts] = first[-1] - np.add.reduceat(of_levels, self.firsts)
+        return self._gradient
 
-    @torch.no_grad()
-    def scan(self, rows: Prepared) -> NDArray[np.float32]:
-        """The scores of any number of prepared rows, without gradient."""
-        chunks = zip(rows.numbers.split(_CHUNK), rows.levels.split(_CHUNK), strict=True)
-        return torch.cat([self.forward(*chunk) for chunk in chunks]).cpu().numpy()
+    def _halve(self) -> None:
+        """Also moves the weights of each column's first level into the biases."""
+        np.multiply(self.flat, 0.5, out=self._halved)
+        of_levels, first = self._halves[:2]
+        if len(of_levels):
+            of_firsts = of_levels[self.firsts]
+            first[-1] += of_firsts.sum(axis=0)
+            of_levels -= of_firsts.repeat(self.sizes, axis=0)
+
+    def _forward(self, rows: Prepared) -> Matrix:
+        of_levels, first, *later = self._halves
+        self._numbers, self._hidden = rows.numbers, list[tuple[Matrix, Matrix]]()
+        units = np.dot(rows.numbers, first)
+        if len(of_levels):
+            self._one_hot = _one_hot(rows.levels, len(of_levels))
+            units += self._one_hot @ of_levels
+        for layer in later:
+            gates = np.tanh(units)
+            gates += 1
+            units *= gates
+            self._hidden.append((units, gates))
+            units = np.dot(units, layer[:-1])
+            units += layer[-1]
+        return 2 * units[:, 0]
 
 
-def _after_first_layer(layers: Sequence[Tensor], units: Tensor) -> Tensor:
-    for weights, biases in zip(layers[::2], layers[1::2], strict=True):
-        units = torch.addmm(biases, functional.silu(units), weights)
-    return units
-
-
-def _shapes(numbers: Numbers, levels: Levels, hidden: Sequence[int]) -> list[tuple[int, ...]]:
-    widths = [len(numbers.columns), *hidden, 1]
-    layers = [shape for pair in pairwise(widths) for shape in (pair, pair[1:])]
-    return [(levels.count, widths[1]), *layers]
-
-
-def _chunks(rows: int) -> Iterator[slice]:
-    return (slice(start, start + _CHUNK) for start in range(0, rows, _CHUNK))
-
-
-class _SumOfRows(torch.autograd.Function):
-    """A one-hot product. Its gradient is the transposed sum, which is far faster than torch's."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, levels: Tensor) -> Tensor:
-        ctx.levels, ctx.count = levels, len(table)
-        return functional.embedding_bag(levels, table.detach(), mode="sum")
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        levels = ctx.levels.cpu().numpy().ravel()
-        # NumPy sorts narrow integers in linear time.
-        order = np.argsort(levels.astype(np.min_scalar_type(ctx.count)), kind="stable")
-        counts = np.bincount(levels, minlength=ctx.count)
-        rows = torch.from_numpy(order // ctx.levels.shape[1]).to(upstream.device)
-        starts = torch.from_numpy(counts.cumsum() - counts).to(upstream.device)
-        return functional.embedding_bag(rows, upstream.contiguous(), starts, mode="sum"), None
+def _one_hot(levels: NDArray[np.int32], count: int) -> sparse.csr_array:
+    cells = np.flatnonzero(levels != 0)
+    starts = cells.searchsorted(np.arange(0, levels.size + 1, levels.shape[1])).astype(np.int32)
+    ones = np.ones(len(cells), np.float32)
+    return sparse.csr_array((ones, levels.take(cells), starts), (len(levels), count))

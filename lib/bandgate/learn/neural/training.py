@@ -4,14 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from pydantic import Field
-from torch import Tensor
+from threadpoolctl import ThreadpoolController
 
 from bandgate.learn.checkpoints import Checkpoints
 from bandgate.learn.contract import (
@@ -22,10 +21,10 @@ from bandgate.learn.contract import (
     TrainingRecord,
     require_both_classes,
 )
-from bandgate.learn.losses.functional import annealed, blend_weight
-from bandgate.learn.neural.network import Network
-from bandgate.learn.neural.trainable import Trainable, one_thread
+from bandgate.learn.neural.network import Matrix, Network
+from bandgate.learn.neural.trainable import Preparation, Trainable
 from bandgate.learn.preprocessing import Levels, Numbers, typical_rows
+from bandgate.learn.schedules import annealed, blend_weight
 from bandgate.learn.search import searching
 
 Positive = Annotated[float, Field(gt=0)]
@@ -53,6 +52,11 @@ _RELIEF = 2.0
 _SMOOTHING = 1e-3
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
 @searching(**NETWORK_SPACE)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NetworkLearner(ABC):
@@ -75,9 +79,10 @@ class NetworkLearner(ABC):
         return Network.load(directory)
 
     def train(self, data: TrainingData, *, seed: int) -> tuple[Network, TrainingRecord]:
-        """Fit in memory. The network comes back on the CPU."""
+        """Fit in memory, on one thread, so that its sums repeat on any number of cores."""
         require_both_classes(data.train)
-        with one_thread(), torch.inference_mode(False):
+        # The trainer refuses a loss or a score that is not finite, so NumPy need not warn of one.
+        with _thread_pools().limit(limits=1), np.errstate(all="ignore"):
             return self._train(data, np.random.default_rng(seed))
 
     @abstractmethod
@@ -86,19 +91,16 @@ class NetworkLearner(ABC):
     ) -> tuple[Network, TrainingRecord]:
         """Run a `Trainer` on the learner's objective, and choose the checkpoint to keep."""
 
-    def _initial_network(
-        self,
-        rows: Sample,
-        categories: tuple[int, ...],
-        rng: np.random.Generator,
-        device: str = "cpu",
-    ) -> Trainable:
-        """Random weights, with preprocessing fitted to a sample of `rows`."""
+    def _start(
+        self, rows: Sample, categories: tuple[int, ...], rng: np.random.Generator
+    ) -> tuple[Preparation, Trainable]:
+        """Preprocessing that is fitted to a sample of `rows`, and random weights."""
         typical = typical_rows(rows, rng)
-        inputs = Numbers.fit(typical, categories), Levels.fit(typical, categories)
-        return Trainable.initial(*inputs, self.hidden, rng, torch.device(device))
+        numbers, levels = Numbers.fit(typical, categories), Levels.fit(typical, categories)
+        network = Trainable.initial(len(numbers.columns), levels.sizes, self.hidden, rng)
+        return Preparation(numbers, levels), network
 
-    def _optimiser(self, network: Trainable, level_shares: Tensor, positives: int) -> "Optimiser":
+    def _optimiser(self, network: Trainable, level_shares: Matrix, positives: int) -> "Optimiser":
         return Optimiser(
             network,
             level_shares,
@@ -125,19 +127,21 @@ class Step:
         return annealed((self.progress - warmup) / (1 - warmup), start=max(start, end), end=end)
 
 
-Objective = Callable[[Step], Tensor]
-"""Draws one step's rows and gives their loss."""
+Objective = Callable[[Step], tuple[float, Matrix]]
+"""Draws one step's rows, and gives their loss and its gradient by the network's weights."""
 
 
 class Trainer:
     """The training loop. It saves a checkpoint after each of the evenly spaced steps `stops`."""
 
-    def __init__(self, optimiser: "Optimiser", checkpoints: Checkpoints, steps: int) -> None:
-        self.network, self.checkpoints = optimiser.network, checkpoints
+    def __init__(
+        self, optimiser: "Optimiser", prepare: Preparation, checkpoints: Checkpoints, steps: int
+    ) -> None:
+        self.network, self.prepare, self.checkpoints = optimiser.network, prepare, checkpoints
         self.stops = [steps * (at + 1) // _CHECKPOINTS for at in range(_CHECKPOINTS)]
         self._optimiser, self._steps = optimiser, steps
-        self._validation_rows = self.network.prepare(checkpoints.sample.features)
-        self._states: list[Tensor] = []
+        self._validation_rows = prepare(checkpoints.sample.features)
+        self._states: list[Matrix] = []
 
     def progress(self, step: int) -> float:
         """The share of the steps that are done before this one, which counts from 1."""
@@ -145,40 +149,39 @@ class Trainer:
 
     def run(
         self, objective: Objective, stops: Sequence[int]
-    ) -> Iterator[tuple[list[float], NDArray[np.float32]]]:
+    ) -> Iterator[tuple[list[float], Matrix]]:
         """Train on to each stop, and yield the losses since the last with the validation scores."""
         for stop in stops:
             first = max(self.checkpoints.steps, default=0) + 1
             losses = [self._step(objective, step, stop) for step in range(first, stop + 1)]
             scores = self.network.scan(self._validation_rows)
             self.checkpoints.observe(stop, scores)
-            self._states.append(self.network.flat.to("cpu", copy=True))
+            self._states.append(self.network.flat.copy())
             yield losses, scores
 
     def restore(self, at: int) -> None:
         """Go back to the checkpoint at this position."""
-        self.network.flat.copy_(self._states[at])
+        self.network.flat[:] = self._states[at]
 
     def network_at(self, at: int) -> Network:
-        """The network of the checkpoint at this position, on the CPU."""
-        last = self.network
-        return Network(last.numbers, last.levels, last.hidden, self._states[at].numpy())
+        """The network of the checkpoint at this position."""
+        numbers, levels = self.prepare.numbers, self.prepare.levels
+        return Network(numbers, levels, self.network.hidden, self._states[at])
 
     def _step(self, objective: Objective, step: int, stop: int) -> float:
         progress = self.progress(step)
-        loss = objective(Step(progress, before_checkpoint=step == stop))
-        if not math.isfinite(value := loss.item()):
+        value, gradient = objective(Step(progress, before_checkpoint=step == stop))
+        if not math.isfinite(value):
             raise FitFailed(
                 f"The loss was {value} at step {step:,} of {self._steps:,}. "
                 "Lower `learning_rate`, or guard the loss's logarithms and divisions."
             )
-        if loss.requires_grad:
-            self._optimiser.minimise(loss, progress)
+        self._optimiser.step(gradient, progress)
         return value
 
 
 class Optimiser:
-    """Adam with a sparsity penalty. (`torch.optim` takes longer to import than a fit takes.)
+    """Adam with a sparsity penalty.
 
     The penalty is a group lasso over each input's weights in the first layer. Like the noise in
     an input's gradient, it falls with the root of the number of positives, and for a level it is
@@ -189,7 +192,7 @@ class Optimiser:
     def __init__(
         self,
         network: Trainable,
-        level_shares: Tensor,
+        level_shares: Matrix,
         *,
         rate: float,
         penalty: float,
@@ -197,37 +200,39 @@ class Optimiser:
     ) -> None:
         self.network, self._rate, self._steps = network, rate, 0
         self._penalty = penalty * _PENALTY_AT_ONE_POSITIVE / math.sqrt(positives)
-        self._level_deviations = (level_shares * (1 - level_shares) + 1e-4).sqrt()[:, None]
-        self._mean, self._square = torch.zeros_like(network.flat), torch.zeros_like(network.flat)
+        self._level_deviations = np.sqrt(level_shares * (1 - level_shares) + 1e-4)
+        self._mean, self._square = np.zeros_like(network.flat), np.zeros_like(network.flat)
+        # The levels' weights and then the numbers' begin `flat`, with a row for each input.
+        of_levels, first = network.layers(network.flat)[:2]
+        self._of_inputs = network.flat[: of_levels.size + first[:-1].size].reshape(
+            -1, first.shape[1]
+        )
 
-    def minimise(self, loss: Tensor, progress: float) -> None:
-        """Take one step against the gradient of `loss`."""
-        gradients = torch.autograd.grad(loss, self.network.parameters, materialize_grads=True)
-        self.step(gradients, progress)
-
-    @torch.no_grad()
-    def step(self, gradients: Sequence[Tensor], progress: float) -> None:
-        """Apply one gradient per parameter. The rate falls to zero as `progress` nears 1."""
+    def step(self, gradient: Matrix, progress: float) -> None:
+        """Move against the gradient, and overwrite it. The rate is zero as `progress` nears 1."""
         if share := blend_weight(progress, warmup=_PENALTY_FROM, blend=_PENALTY_RAMP):
-            self._penalise(gradients[0], gradients[1], share * self._penalty)
-        gradient = torch.cat([each.reshape(-1) for each in gradients])
+            pulls = self._pulls() * (share * self._penalty)
+            gradient[: self._of_inputs.size] += (self._of_inputs * pulls[:, None]).ravel()
         self._steps += 1
-        self._mean.lerp_(gradient, 1 - _MOMENTUM)
-        self._square.lerp_(gradient.square_(), 1 - _SQUARE_MOMENTUM)
-        size = (self._square / (1 - _SQUARE_MOMENTUM**self._steps)).sqrt_().add_(_EPSILON)
+        # Both moments are kept as decaying sums, which `of_mean` and `of_square` turn into means.
+        self._mean *= _MOMENTUM
+        self._mean += gradient
+        self._square *= _SQUARE_MOMENTUM
+        self._square += np.square(gradient, out=gradient)
+        of_mean, of_square = ((1 - m) / (1 - m**self._steps) for m in (_MOMENTUM, _SQUARE_MOMENTUM))
         rate = self._rate * min(1, (1 - progress) / (1 - _DECAY_FROM))
-        self.network.flat.addcdiv_(self._mean, size, value=-rate / (1 - _MOMENTUM**self._steps))
+        move = np.sqrt(self._square, out=gradient)
+        move += _EPSILON / math.sqrt(of_square)
+        np.divide(self._mean, move, out=move)
+        move *= rate * of_mean / math.sqrt(of_square)
+        self.network.flat -= move
 
-    def _penalise(self, level_gradient: Tensor, number_gradient: Tensor, penalty: float) -> None:
-        of_levels, of_numbers = self.network.parameters[:2]
-        if len(of_levels):
-            pull = self._level_deviations / _lengths(of_levels)
-            level_gradient.addcmul_(of_levels, pull, value=penalty)
-        if len(of_numbers):
-            lengths = _lengths(of_numbers)
-            eased = lengths * (1 + lengths * (_RELIEF / lengths.mean()))
-            number_gradient.addcdiv_(of_numbers, eased, value=penalty * (1 + _RELIEF))
-
-
-def _lengths(weights: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(weights, dim=1, keepdim=True).add_(_SMOOTHING)
+    def _pulls(self) -> Matrix:
+        """For each input, the penalty's gradient as a multiple of its weights."""
+        lengths = np.sqrt(np.einsum("ij,ij->i", self._of_inputs, self._of_inputs)) + _SMOOTHING
+        of_numbers = lengths[len(self._level_deviations) :]
+        relative = (
+            of_numbers * (len(of_numbers) / of_numbers.sum()) if len(of_numbers) else of_numbers
+        )
+        eased = (1 + _RELIEF) / (1 + _RELIEF * relative)
+        return np.concatenate([self._level_deviations, eased]) / lengths

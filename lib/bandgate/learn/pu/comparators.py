@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 from pydantic import Field
-from torch import Tensor
 
+from bandgate.learn.neural.autograd import leaf
+from bandgate.learn.neural.network import Matrix
 from bandgate.learn.neural.training import NETWORK_SPACE, Objective, Positive, Step
 from bandgate.learn.pu import risks
 from bandgate.learn.pu.learners import Problem, PULearner, Share
@@ -18,7 +19,7 @@ from bandgate.learn.search import searching
 
 def _non_negative_pu(problem: Problem, source_share: float) -> Objective:
     prior = problem.prior
-    return lambda _: risks.non_negative_pu(*problem.scores(source_share), prior) / prior
+    return problem.between(source_share, lambda p, u: risks.non_negative_pu(p, u, prior) / prior)
 
 
 class SourceAUC(PULearner):
@@ -27,7 +28,7 @@ class SourceAUC(PULearner):
     name = "tr-auc"
 
     def objective(self, problem: Problem) -> Objective:
-        return lambda _: risks.pair_risk(*problem.scores(1))
+        return problem.between(1, risks.pair_risk)
 
 
 class TargetAUC(PULearner):
@@ -36,7 +37,7 @@ class TargetAUC(PULearner):
     name = "te-auc"
 
     def objective(self, problem: Problem) -> Objective:
-        return lambda _: risks.pair_risk(*problem.scores(0))
+        return problem.between(0, risks.pair_risk)
 
 
 @searching(**NETWORK_SPACE, mix=[0.5, 0.8, 0.2])
@@ -49,7 +50,7 @@ class MixedAUC(PULearner):
     mix: Share = 0.5
 
     def objective(self, problem: Problem) -> Objective:
-        return lambda _: risks.pair_risk(*problem.scores(self.mix))
+        return problem.between(self.mix, risks.pair_risk)
 
 
 @searching(**NETWORK_SPACE, alignment=[1.0, 0.1, 10.0])
@@ -65,14 +66,13 @@ class AlignedAUC(PULearner):
     alignment: Annotated[float, Field(ge=0)] = 1.0
 
     def objective(self, problem: Problem) -> Objective:
-        def loss(step: Step) -> Tensor:
-            draw = problem.sampler.draw(0.5)
-            scores, units = problem.sampler.scores_and_units(draw)
-            risk = risks.pair_risk(scores[0], scores[1])
+        def loss(step: Step) -> tuple[float, Matrix]:
+            scored = problem.scored(0.5)
+            risk = risks.pair_risk(scored.positives, scored.source)
             if not self.hidden:
-                return risk
-            _, source, target = units.numbers.split([len(part) for part in scores])
-            return risk + self.alignment * risks.coral(source, target)
+                return scored.backward(risk)
+            _, source, target = scored.parts(units := leaf(scored.network.last_units()))
+            return scored.backward(risk + self.alignment * risks.coral(source, target), units)
 
         return loss
 
@@ -113,7 +113,9 @@ class LabelAlignment(PULearner):
 
     def objective(self, problem: Problem) -> Objective:
         prior = problem.prior
-        return lambda _: risks.label_alignment(*problem.scores(1), prior, self.margin) / prior
+        return problem.between(
+            1, lambda p, u: risks.label_alignment(p, u, prior, self.margin) / prior
+        )
 
 
 class PositiveShift(PULearner):
@@ -122,8 +124,9 @@ class PositiveShift(PULearner):
     name = "positive-shift"
 
     def objective(self, problem: Problem) -> Objective:
-        def loss(step: Step) -> Tensor:
-            positives, source, target = problem.sampler.scores(problem.sampler.draw(0.5))
-            return risks.positive_shift_auc(positives, source, target, problem.prior)
+        def loss(step: Step) -> tuple[float, Matrix]:
+            scored = problem.scored(0.5)
+            parts = scored.positives, scored.source, scored.target
+            return scored.backward(risks.positive_shift_auc(*parts, problem.prior))
 
         return loss

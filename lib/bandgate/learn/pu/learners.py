@@ -9,6 +9,7 @@ of the target's rows exceed. That is exact without a prior, since hidden positiv
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Annotated, ClassVar
 
@@ -20,10 +21,10 @@ from torch import Tensor
 
 from bandgate.learn.checkpoints import Checkpoints
 from bandgate.learn.contract import Sample, TrainingData, TrainingRecord
-from bandgate.learn.losses.functional import score_scale, working_scale
-from bandgate.learn.neural.network import Network
-from bandgate.learn.neural.objectives import balanced_log_loss
-from bandgate.learn.neural.sampler import Draw, HardNegativeMiner, Sampler
+from bandgate.learn.neural.autograd import gradients, leaf, repeatable
+from bandgate.learn.neural.network import Matrix, Network
+from bandgate.learn.neural.objectives import Gradient
+from bandgate.learn.neural.sampler import POSITIVES, Draw, HardNegativeMiner, Mined, Sampler
 from bandgate.learn.neural.trainable import Prepared, Trainable
 from bandgate.learn.neural.training import (
     NETWORK_SPACE,
@@ -38,6 +39,7 @@ from bandgate.learn.neural.training import (
 )
 from bandgate.learn.preprocessing import row_limit, training_sample
 from bandgate.learn.pu import SYMMETRIC, Surrogate, require_inputs, risks
+from bandgate.learn.quantiles import score_scale, working_scale
 from bandgate.learn.search import searching
 from bandgate.metrics import effective_count
 
@@ -58,10 +60,40 @@ class Problem:
     budget: float
     prior: float
 
-    def scores(self, source_share: float) -> tuple[Tensor, Tensor]:
-        """The scores of new positives and unlabeled rows, of which this share is the source's."""
-        positives, *others = self.sampler.scores(self.sampler.draw(source_share))
-        return positives, torch.cat(others)
+    def between(self, source_share: float, risk: Callable[[Tensor, Tensor], Tensor]) -> Objective:
+        """The risk of new positives against unlabeled rows, of which this share is the source's."""
+
+        def objective(step: Step) -> tuple[float, Matrix]:
+            scored = self.scored(source_share)
+            return scored.backward(risk(scored.positives, scored.unlabeled))
+
+        return objective
+
+    def scored(self, source_share: float) -> "Scored":
+        """One step's rows, with scores that torch can differentiate a risk by."""
+        draw = self.sampler.draw(source_share)
+        rows = self.sampler.noisy(draw.positives, draw.source, draw.target)
+        return Scored(draw, rows, self.sampler.network)
+
+
+class Scored:
+    """The scores of a draw's `positives`, and of its `unlabeled` rows: `source`, then `target`."""
+
+    def __init__(self, draw: Draw, rows: Prepared, network: Trainable) -> None:
+        self.draw, self.rows, self.network = draw, rows, network
+        self._scores = leaf(network.forward(rows))
+        self.positives, self.source, self.target = self.parts(self._scores)
+        self.unlabeled = self._scores[len(draw.positives) :]
+
+    def parts(self, values: Tensor) -> tuple[Tensor, ...]:
+        """Of a value for each row, the positives', the source's and the target's."""
+        return values.split(
+            [len(self.draw.positives), len(self.draw.source), len(self.draw.target)]
+        )
+
+    def backward(self, risk: Tensor, *last_units: Tensor) -> tuple[float, Matrix]:
+        """A risk of the scores, and perhaps of the last units, with its gradient by the weights."""
+        return risk.item(), self.network.backward(*gradients(risk, self._scores, *last_units))
 
 
 class PULearner(NetworkLearner):
@@ -88,25 +120,22 @@ class PULearner(NetworkLearner):
             sampler.network, sampler.level_shares(sampler.source), positives
         )
         checkpoints = Checkpoints(replace(data, train=_weighted(data)), rng)
-        trainer = Trainer(optimiser, checkpoints, self._step_count(len(rows)))
+        trainer = Trainer(optimiser, sampler.prepare, checkpoints, self._step_count(len(rows)))
         curves: dict[str, list[float]] = {"loss": [], "score_spread": []}
-        for losses, scores in trainer.run(objective, trainer.stops):
-            curves["loss"].append(losses[-1])
-            curves["score_spread"].append(score_scale(torch.from_numpy(scores)).item())
+        with repeatable():
+            for losses, scores in trainer.run(objective, trainer.stops):
+                curves["loss"].append(losses[-1])
+                curves["score_spread"].append(score_scale(scores))
         kept = checkpoints.kept() if data.validation else -1
         return trainer.network_at(kept), checkpoints.record(kept, curves)
 
     def _problem(self, data: TrainingData, rng: np.random.Generator) -> Problem:
         source = _weighted(data) if self.reweighted else data.train
-        rows, target, most = (
-            training_sample(source, rng),
-            data.target,
-            row_limit(len(data.categories)),
-        )
-        if target is not None and len(target) > most:
+        rows, target = training_sample(source, rng), data.target
+        if target is not None and len(target) > (most := row_limit(len(data.categories))):
             target = target[np.sort(rng.choice(len(target), most, replace=False))]
-        network = self._initial_network(rows, data.categories, rng)
-        sampler = Sampler(rows, network, noise=self.noise, rng=rng, target=target)
+        prepare, network = self._start(rows, data.categories, rng)
+        sampler = Sampler(rows, prepare, network, noise=self.noise, rng=rng, target=target)
         return Problem(sampler, target, data.budget, _prior(data, source))
 
 
@@ -138,12 +167,11 @@ class TwoStep(PULearner):
     surrogate: Surrogate = "sigmoid"
 
     def objective(self, problem: Problem) -> Objective:
-        def loss(step: Step) -> Tensor:
+        def loss(step: Step) -> tuple[float, Matrix]:
             # The other rows come from both domains in the mix's proportion, and so do the pairs.
-            draw = problem.sampler.draw(self.mix)
-            positives, *others = problem.sampler.scores(draw)
-            risk = risks.pair_risk(positives, torch.cat(others), self.surrogate)
-            return _without_hidden(risk, positives, draw, self.surrogate, problem.prior)
+            scored = problem.scored(self.mix)
+            risk = risks.pair_risk(scored.positives, scored.unlabeled, self.surrogate)
+            return scored.backward(_without_hidden(risk, scored, self.surrogate, problem.prior))
 
         return loss
 
@@ -165,31 +193,28 @@ class Dynamic(PULearner):
     def objective(self, problem: Problem) -> Objective:
         head = _RatioHead(problem.sampler, self.alpha)
 
-        def loss(step: Step) -> Tensor:
-            draw = problem.sampler.draw(0.5)
-            (positives, source, target), units = problem.sampler.scores_and_units(draw)
-            of_positives, of_source = head.step(units, draw, step.progress)
+        def loss(step: Step) -> tuple[float, Matrix]:
+            scored = problem.scored(0.5)
+            positives, source, target = scored.positives, scored.source, scored.target
+            of_positives, of_source = head.step(scored, step.progress)
             first = risks.pair_risk(positives, source, self.surrogate, of_positives, of_source)
             second = risks.pair_risk(positives, target, self.surrogate, of_positives)
             risk = self.mix * first + (1 - self.mix) * second
             prior = problem.prior * float(of_positives.mean() / of_source.mean())
-            return _without_hidden(risk, positives, draw, self.surrogate, prior, of_positives)
+            return scored.backward(
+                _without_hidden(risk, scored, self.surrogate, prior, of_positives)
+            )
 
         return loss
 
 
 def _without_hidden(
-    risk: Tensor,
-    positives: Tensor,
-    draw: Draw,
-    surrogate: Surrogate,
-    prior: float,
-    weights: Tensor | None = None,
+    risk: Tensor, scored: Scored, surrogate: Surrogate, prior: float, weights: Tensor | None = None
 ) -> Tensor:
     """The risk less its pairs of two positives, which `prior`, the target's, says are in it."""
     if surrogate in SYMMETRIC:
         return risk
-    rows = torch.from_numpy(draw.positives)
+    positives, rows = scored.positives, torch.from_numpy(scored.draw.positives)
     return (risk - prior * risks.positive_pair_risk(positives, rows, surrogate, weights)).relu()
 
 
@@ -197,29 +222,28 @@ class _RatioHead:
     """A small network over what the scorer's last layer sees. No gradient passes between them."""
 
     def __init__(self, sampler: Sampler, alpha: float) -> None:
-        scorer = sampler.network
-        numbers, levels, hidden = scorer.numbers, scorer.levels, scorer.hidden
-        if hidden:  # A network reads only the sizes of these, since it is given prepared rows.
-            numbers = replace(numbers, columns=torch.arange(hidden[-1]).numpy())
-            levels = replace(levels, columns=levels.columns[:0], sizes=levels.sizes[:0])
-        self._alpha = alpha
-        self._network = Trainable.initial(
-            numbers, levels, (_RATIO_UNITS,), sampler.rng, scorer.flat.device
-        )
+        scorer, self._alpha = sampler.network, alpha
+        inputs, sizes = scorer.inputs, scorer.sizes
+        if scorer.hidden:
+            inputs, sizes = scorer.hidden[-1], sizes[:0]
+        self._network = Trainable.initial(inputs, sizes, (_RATIO_UNITS,), sampler.rng)
+        no_shares = np.zeros(sizes.sum(), np.float32)
         self._optimiser = Optimiser(
-            self._network, torch.zeros(levels.count), rate=_RATIO_RATE, penalty=0, positives=1
+            self._network, no_shares, rate=_RATIO_RATE, penalty=0, positives=1
         )
 
-    def step(self, units: Prepared, draw: Draw, progress: float) -> tuple[Tensor, Tensor]:
+    def step(self, scored: Scored, progress: float) -> tuple[Tensor, Tensor]:
         """Learn from one draw, and give the ratios of its positives and of its source rows."""
+        rows = scored.rows
+        if scored.network.hidden:
+            units = np.column_stack([scored.network.last_units(), rows.numbers[:, -1]])
+            rows = Prepared(units, rows.levels[:, :0])
+        logits = leaf(self._network.forward(rows))
         # The offset starts every ratio near 1.
         offset = math.log(self._alpha / (1 - self._alpha))
-        logits = self._network.forward(units.numbers.detach(), units.levels) + offset
-        positives, source, target = (logits.sigmoid() / self._alpha).split(
-            [len(draw.positives), len(draw.source), len(draw.target)]
-        )
+        positives, source, target = scored.parts((logits + offset).sigmoid() / self._alpha)
         risk = risks.relative_ratio_risk(source, target, self._alpha)
-        self._optimiser.minimise(risk, progress)
+        self._optimiser.step(self._network.backward(*gradients(risk, logits)), progress)
         return positives.detach() + _LIGHTEST, source.detach() + _LIGHTEST
 
 
@@ -245,23 +269,32 @@ class PUBand(PULearner):
     def objective(self, problem: Problem) -> Objective:
         source = problem.sampler
         rows = _positives_then_unlabeled(source.sample, problem.target, self.mix)
-        sampler = Sampler(rows, source.network, noise=self.noise, rng=source.rng)
+        sampler = Sampler(rows, source.prepare, source.network, noise=self.noise, rng=source.rng)
         miner = HardNegativeMiner(sampler, _LOWER_EDGE * problem.budget)
 
-        def loss(step: Step) -> Tensor:
+        def loss(step: Step) -> tuple[float, Matrix]:
             if step.progress < self.warmup:
-                positives, others = sampler.class_scores()
-                return risks.pair_risk(positives, others)
-            positives, others, top = miner.scores()
-            band = top[round(len(top) * _UPPER_EDGE / _LOWER_EDGE) :]
-            temperature = step.temperature(
-                warmup=self.warmup, start=_FIRST_TEMPERATURE, end=self.temperature
-            )
-            width = temperature * working_scale(others, band[0])
-            own, rest = risks.band_risk(positives, band, width), 1 - self.loss_weight
-            return self.loss_weight * own + rest * balanced_log_loss(positives, others)
+                scores = leaf(sampler.class_scores())
+                risk = risks.pair_risk(scores[:POSITIVES], scores[POSITIVES:])
+                return risk.item(), sampler.network.backward(*gradients(risk, scores))
+            value, by_scores = self._on_band(miner.scores(), step)
+            return value, sampler.network.backward(by_scores)
 
         return loss
+
+    def _on_band(self, mined: Mined, step: Step) -> tuple[float, Matrix]:
+        mined = replace(
+            mined, band=mined.band[round(len(mined.band) * _UPPER_EDGE / _LOWER_EDGE) :]
+        )
+        scores, band = mined.scores[: mined.random], mined.scores[mined.band]
+        temperature = step.temperature(
+            warmup=self.warmup, start=_FIRST_TEMPERATURE, end=self.temperature
+        )
+        width = temperature * working_scale(scores[POSITIVES:], band[0])
+        of_scores, of_band = leaf(scores), leaf(band)
+        risk = risks.band_risk(of_scores[:POSITIVES], of_band, width)
+        own = Gradient(risk.item(), *gradients(risk, of_scores, of_band))
+        return mined.blended(own, self.loss_weight)
 
 
 def _positives_then_unlabeled(

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from bandgate.learn.losses.functional import NARROWEST, pairwise, weighted_mean
+from bandgate.learn.losses.functional import pairwise, weighted_mean
 from bandgate.learn.pu import Surrogate
+from bandgate.learn.quantiles import NARROWEST
 
 SURROGATES: Mapping[Surrogate, Callable[[Tensor], Tensor]] = {
     "sigmoid": lambda margin: torch.sigmoid(-margin),
