@@ -1,6 +1,6 @@
 """BandClassifier against the Bayes ceiling and against imbalanced-losses, on one thread.
 
-    python -m benchmarks.training.ceiling [--seeds 3]
+    python -m benchmarks.training.ceiling [--seeds 3] [--test-rows 300000]
 
 The peer's pairwise loss is trained by its published recipe. Both see the same rows, in the same
 process. The defaults were chosen on other draws of the data than these.
@@ -10,7 +10,7 @@ import argparse
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,6 @@ PEER = "imbalanced-losses"
 TRAINERS: dict[str, Trainer] = {
     PEER: _peer,
     "BandClassifier": _ours(),
-    "the same, 120 steps": _ours(settings={"steps": 120, "learning_rate": 0.02}),
     "the same, cross-entropy": _ours(loss="cross-entropy"),
 }
 MIXINGS: dict[str, Mixing] = {
@@ -75,10 +74,10 @@ class Result:
     seconds: float
 
 
-def measure(mixing: Mixing, cue: Cue, seed: int) -> Iterator[Result]:
+def measure(mixing: Mixing, cue: Cue, seed: int, test_rows: int) -> Iterator[Result]:
     """Each trainer on one draw, with the features multiplied by one random matrix."""
     matrix = mixing(np.random.default_rng(seed)).astype(np.float32)
-    train, test = draw(cue, TRAIN_ROWS, seed), draw(cue, TEST_ROWS, _TEST_SEEDS_FROM + seed)
+    train, test = draw(cue, TRAIN_ROWS, seed), draw(cue, test_rows, _TEST_SEEDS_FROM + seed)
     features, held_out = train.features @ matrix, test.features @ matrix
     for name, trainer in TRAINERS.items():
         started = time.process_time()
@@ -98,16 +97,18 @@ def _rows(mixing: str, results: list[Result]) -> Iterator[str]:
     for name in TRAINERS:
         own = [each for each in results if each.trainer == name]
         by_cue = [f"{fmean(each.coverage for each in own if each.cue == cue):.3f}" for cue in CUES]
-        share = fmean(each.coverage / each.ceiling for each in own)
+        shares = [each.coverage / each.ceiling for each in own]
+        share = f"{fmean(shares):.1%} ± {100 * stdev(shares) / len(shares) ** 0.5:.1f}"
         seconds = fmean(each.seconds for each in own)
-        timing = f"{seconds:.2f} | {seconds / peer_seconds:.2f}"
-        yield f"| {mixing} | {name} | {' | '.join(by_cue)} | {share:.1%} | {timing} |"
+        timing = f"{seconds:.2f} | {seconds / peer_seconds:.3f}"
+        yield f"| {mixing} | {name} | {' | '.join(by_cue)} | {share} | {timing} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--features", nargs="+", choices=MIXINGS, default=list(MIXINGS))
+    parser.add_argument("--test-rows", type=int, default=TEST_ROWS)
     options = parser.parse_args()
     torch.set_num_threads(1)
     threadpool_limits(1)
@@ -117,7 +118,7 @@ def main() -> None:
     print(f"| Features | Trainer | {' | '.join(CUES)} | Of the ceiling | CPU s | Of the peer's |")
     print("|---" * (len(CUES) + 5) + "|")
     for name in options.features:
-        cells = [(cue, seed) for cue in CUES for seed in range(options.seeds)]
+        cells = [(cue, seed, options.test_rows) for cue in CUES for seed in range(options.seeds)]
         results = [result for cell in cells for result in measure(MIXINGS[name], *cell)]
         print("\n".join(_rows(name, results)), flush=True)
 

@@ -32,9 +32,13 @@ LEARNERS = {
     **linear.LEARNERS,
 }
 
-# A model loads without the module that fitted it, since importing torch takes seconds.
+# A model loads without the module that fitted it: torch and scikit-learn take seconds to import.
 _NETWORK = "bandgate.learn.neural.network:Network"
-_MODELS = {BLEND: "bandgate.learn.mixture:Blend", **dict.fromkeys(pu.LEARNERS, _NETWORK)}
+_MODELS = {
+    BLEND: "bandgate.learn.mixture:Blend",
+    **dict.fromkeys(pu.LEARNERS, _NETWORK),
+    **dict.fromkeys(linear.LEARNERS, "bandgate.learn.linear.model:LinearScorer"),
+}
 _WARM_UP_STEPS = 100
 
 

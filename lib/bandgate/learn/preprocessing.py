@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from bandgate.learn.contract import Sample
 
@@ -71,6 +70,8 @@ class Numbers:
 
 def _fit_curve(column: NDArray[np.float64]) -> NDArray[np.float64]:
     """The centre, the spread, the first knot, the stride between knots, then the curve."""
+    from scipy.special import ndtri  # slow to import, and scoring does not need it
+
     values, counts = np.unique(column, return_counts=True)
     midranks = (np.cumsum(counts) - counts / 2) / len(column)
     median = values[np.abs(midranks - 0.5).argmin()]

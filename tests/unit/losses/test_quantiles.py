@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bandgate.core.errors import BandgateError
-from bandgate.learn.losses.functional import score_scale, tail_quantile, tail_quantiles
+from bandgate.learn.losses.functional import tail_quantile, tail_quantiles
+from bandgate.learn.quantiles import score_scale
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 tied_scores = st.lists(st.integers(-8, 8), min_size=1, max_size=120)
@@ -67,7 +68,7 @@ def test_half_precision_gives_a_detached_float32(dtype):
 
 def test_the_scale_is_the_interquartile_range_and_leaves_the_scores_in_order():
     scores = torch.arange(101.0).flip(0)
-    assert score_scale(scores) == 50
+    assert score_scale(scores.numpy()) == 50
     assert scores.equal(torch.arange(101.0).flip(0))
 
 

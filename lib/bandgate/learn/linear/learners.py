@@ -4,26 +4,23 @@ A setting left as None is chosen by the metric on held-out rows.
 """
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
+from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
 
 from bandgate.learn.contract import Sample, Scorer, TrainingData, require_both_classes
 from bandgate.learn.linear.calibration import Calibration
-from bandgate.learn.linear.model import (
-    PASSES,
-    Design,
-    Inputs,
-    Linear,
-    LinearScorer,
-    hinge,
-    logistic,
-)
+from bandgate.learn.linear.model import Design, Inputs, Linear, LinearScorer, Vector
 from bandgate.learn.linear.surrogate import Surrogate, bfgs, default_tau, gradient_ascent
 from bandgate.learn.preprocessing import subsample
 from bandgate.learn.search import searching
@@ -32,6 +29,7 @@ from bandgate.metrics.linear_fractional import Utility, best_threshold
 L2_CHOICES = (1e-3, 1e-1, 1e-5)
 POSITIVE_WEIGHTS = (0.8, 0.5, 0.65, 0.9, 0.95, 0.99, 0.35, 0.2)
 RATES = (0.1, 0.001, 10.0)
+_PASSES, _MOST_COLUMNS_FOR_NEWTON = 1_000, 200
 _STARTING_WORK = 5_000_000  # Rows visited. A rough start will do, and an exact SVM is slow.
 _MOST_POSITIVES, _MOST_NEGATIVES = 20_000, 50_000
 
@@ -74,6 +72,31 @@ def prepare(
 def _metric(data: TrainingData) -> Utility:
     """The study's metric. Under coverage or AUC, which judge only the ranking, it is F1."""
     return data.utility or Utility.parse("f1")
+
+
+def hinge(rows: Design, l2: float, positive_weight: float = 0.5, passes: int = _PASSES) -> Linear:
+    """A linear SVM on the mean hinge loss. A negative weighs `1 - positive_weight`."""
+    by_class = 2 * np.where(rows.positive, positive_weight, 1 - positive_weight)
+    return _fitted(
+        LinearSVC(loss="hinge", C=1 / l2, max_iter=passes, random_state=0), rows, by_class
+    )
+
+
+def logistic(rows: Design, l2: float) -> Linear:
+    """Logistic regression on the mean log loss."""
+    solver = "newton-cholesky" if rows.matrix.shape[1] <= _MOST_COLUMNS_FOR_NEWTON else "newton-cg"
+    return _fitted(LogisticRegression(C=1 / l2, solver=solver), rows, 1.0)
+
+
+def _fitted(model: Any, rows: Design, by_class: Vector | float) -> Linear:
+    """A nearly unpenalised fit to separable rows stops at its limit of steps, which is no fault."""
+    shares = by_class * rows.weights / rows.weights.sum()
+    with (
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
+        model.fit(rows.matrix, rows.positive, sample_weight=shares)
+    return Linear(model.coef_[0], float(model.intercept_[0]))
 
 
 def validated(
@@ -183,7 +206,7 @@ class SurrogateLearner(LinearLearner):
         """The model after each step up the ratio. Only gradient ascent has a `rate`."""
         surrogate = Surrogate.of(utility, rows, self._tau(utility), rng if self.split else None)
         size = len(rows.positive)
-        start = hinge(rows, l2=1 / size, passes=min(PASSES, math.ceil(_STARTING_WORK / size)))
+        start = hinge(rows, l2=1 / size, passes=min(_PASSES, math.ceil(_STARTING_WORK / size)))
         if self.solver == "bfgs":
             return bfgs(surrogate, start, self.steps)
         return gradient_ascent(surrogate, start, self.steps, rate)

@@ -1,20 +1,16 @@
-"""The linear model: its design matrix, its two convex fits, and its file."""
+"""The linear model: its design matrix, its scores and its file. It needs no scikit-learn."""
 
-import warnings
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.svm import LinearSVC
 
-from bandgate.core.errors import BandgateError, require_format
+from bandgate.core.errors import BandgateError
+from bandgate.learn.archive import Archive, write_archive
 from bandgate.learn.contract import Sample
 from bandgate.learn.preprocessing import Levels, Numbers
 from bandgate.metrics.linear_fractional import Utility, best_threshold, confusion
@@ -22,12 +18,9 @@ from bandgate.metrics.linear_fractional import Utility, best_threshold, confusio
 Vector = NDArray[np.float64]
 
 FOLDS = 5
-PASSES = 1_000
 LINEAR_FORMAT = 1
 _FILE = "linear.npz"
-_CHUNK = 50_000
-_ALIGNED = 64
-_MOST_COLUMNS_FOR_NEWTON = 200
+_CHUNK = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,31 +84,6 @@ class Linear:
         return self.cut_at(best_threshold(utility, rows.positive, scores, rows.weights).threshold)
 
 
-def hinge(rows: Design, l2: float, positive_weight: float = 0.5, passes: int = PASSES) -> Linear:
-    """A linear SVM on the mean hinge loss. A negative weighs `1 - positive_weight`."""
-    by_class = 2 * np.where(rows.positive, positive_weight, 1 - positive_weight)
-    return _fitted(
-        LinearSVC(loss="hinge", C=1 / l2, max_iter=passes, random_state=0), rows, by_class
-    )
-
-
-def logistic(rows: Design, l2: float) -> Linear:
-    """Logistic regression on the mean log loss."""
-    solver = "newton-cholesky" if rows.matrix.shape[1] <= _MOST_COLUMNS_FOR_NEWTON else "newton-cg"
-    return _fitted(LogisticRegression(C=1 / l2, solver=solver), rows, 1.0)
-
-
-def _fitted(model: Any, rows: Design, by_class: Vector | float) -> Linear:
-    """A nearly unpenalised fit to separable rows stops at its limit of steps, which is no fault."""
-    shares = by_class * rows.weights / rows.weights.sum()
-    with (
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        config_context(assume_finite=True, skip_parameter_validation=True),
-    ):
-        model.fit(rows.matrix, rows.positive, sample_weight=shares)
-    return Linear(model.coef_[0], float(model.intercept_[0]))
-
-
 @dataclass(frozen=True, slots=True)
 class Inputs:
     """Encoded rows as the network sees them too: roughly normal numbers, then one-hot levels."""
@@ -155,44 +123,34 @@ class LinearScorer:
     model: Linear
 
     def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
-        chunks = (features[at : at + _CHUNK] for at in range(0, len(features), _CHUNK))
-        return np.concatenate([np.empty(0), *map(self._padded, chunks)])
+        """Each row is summed by itself, so that its score is the same in any batch."""
+        scores = np.full(len(features), float(self.model.intercept))
+        for at in range(0, len(features), _CHUNK):
+            scores[at : at + _CHUNK] += self._terms(features[at : at + _CHUNK]).sum(axis=1)
+        return scores
 
     def contributions(
         self, features: NDArray[np.float32], typical: NDArray[np.float32]
     ) -> NDArray[np.float64]:
         """Each column's own term, less the typical row's."""
+        return self._terms(features) - self._terms(typical[None])
+
+    def _terms(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
         numbers, levels = self.inputs.numbers, self.inputs.levels
         of_numbers, of_levels = np.split(self.model.slopes, [len(numbers.columns)])
-        rows = np.vstack([typical, features])
-        terms = np.zeros(rows.shape)
-        terms[:, numbers.columns] = numbers(rows) * of_numbers
-        terms[:, levels.columns] += of_levels[levels(rows)]
-        return terms[1:] - terms[0]
-
-    def _padded(self, rows: NDArray[np.float32]) -> NDArray[np.float64]:
-        """A product rounds its last few rows differently, so those are copies and are dropped."""
-        whole = np.pad(rows, ((0, -len(rows) % _ALIGNED), (0, 0)), mode="edge")
-        return self.model(self.inputs(whole))[: len(rows)]
+        terms = np.zeros(features.shape)
+        terms[:, numbers.columns] = numbers(features) * of_numbers
+        terms[:, levels.columns] += of_levels[levels(features)]
+        return terms
 
     def save(self, directory: Path) -> None:
-        """Write plain arrays, under the names of the fields that they fill."""
+        """Write the model and the preprocessing as plain arrays."""
         parts = {"numbers": self.inputs.numbers, "levels": self.inputs.levels, "model": self.model}
-        arrays = {
-            f"{name}_{key}": value
-            for name, part in parts.items()
-            for key, value in asdict(part).items()  # type: ignore[call-overload]
-        }
-        np.savez(directory / _FILE, format=LINEAR_FORMAT, **arrays)
+        write_archive(directory / _FILE, LINEAR_FORMAT, **parts)
 
     @classmethod
     def load(cls, directory: Path) -> Self:
         """The scorer that `save` wrote."""
-        with np.load(directory / _FILE) as stored:
-            require_format(int(stored["format"]), LINEAR_FORMAT, directory / _FILE)
-
-            def part(name: str, kind: Any) -> Any:
-                return kind(*(stored[f"{name}_{field.name}"] for field in fields(kind)))
-
-            inputs = Inputs(part("numbers", Numbers), part("levels", Levels))
-            return cls(inputs, part("model", Linear))
+        stored = Archive(directory / _FILE, LINEAR_FORMAT)
+        inputs = Inputs(stored.part("numbers", Numbers), stored.part("levels", Levels))
+        return cls(inputs, stored.part("model", Linear))

@@ -47,12 +47,6 @@ def tail_quantiles(scores: Tensor, rates: Sequence[float], weights: Tensor | Non
     return torch.from_numpy(found).to(scores.device)
 
 
-def score_scale(negatives: Tensor, weights: Tensor | None = None) -> Tensor:
-    """The negatives' interquartile range, detached. It is zero when most of them tie."""
-    upper, lower = tail_quantiles(negatives, quantiles.QUARTILES, weights)
-    return upper - lower
-
-
 def pairwise(
     positives: Tensor,
     band: Tensor,

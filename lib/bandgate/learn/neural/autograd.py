@@ -95,7 +95,7 @@ class OnDevice(Trainable):
 
     def __init__(self, network: Trainable, device: str) -> None:
         super().__init__(network.inputs, network.sizes, network.hidden, network.flat)
-        self._device, self._firsts = device, torch.tensor(self.firsts, device=device)
+        self._device = device
 
     def forward(self, rows: Prepared) -> Matrix:
         self._weights = leaf(self.flat, self._device)
@@ -117,7 +117,7 @@ class OnDevice(Trainable):
         of_levels, first, *later = self.layers(flat)
         units = torch.from_numpy(numbers).to(self._device) @ first
         if len(of_levels):
-            places = torch.from_numpy(levels).to(self._device).long().maximum(self._firsts)
+            places = torch.from_numpy(np.maximum(levels, self.firsts)).to(self._device)
             units = units + functional.embedding_bag(places, of_levels, mode="sum")
         for layer in later:
             units = torch.addmm(layer[-1], functional.silu(units), layer[:-1])

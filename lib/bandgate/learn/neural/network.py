@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, fields
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bandgate.core.errors import BandgateError, require_format
+from bandgate.learn.archive import Archive, write_archive
 from bandgate.learn.preprocessing import Levels, Numbers
 
 NETWORK_FORMAT = 1
@@ -93,27 +92,14 @@ class Network:
 
     def save(self, directory: Path) -> None:
         """Write the weights and the preprocessing as plain arrays."""
-        arrays: dict[str, Any] = {"hidden": np.array(self.hidden, np.int64)}
-        arrays |= {f"numbers_{name}": array for name, array in asdict(self.numbers).items()}
-        arrays |= {f"levels_{name}": array for name, array in asdict(self.levels).items()}
-        np.savez(directory / _FILE, format=NETWORK_FORMAT, flat=self.flat, **arrays)
+        parts = self.__getstate__() | {"hidden": np.array(self.hidden, np.int64)}
+        write_archive(directory / _FILE, NETWORK_FORMAT, **parts)
 
     @classmethod
     def load(cls, directory: Path) -> Self:
         """The network that `save` wrote."""
-        path = directory / _FILE
-        try:
-            with path.open("rb") as file:
-                stored = dict(np.load(file, allow_pickle=False))
-        except Exception as error:  # NumPy passes on whatever a damaged archive raises
-            raise BandgateError(
-                f"{path}: it cannot be read ({error}). Use the folder as a run left it."
-            ) from error
-        require_format(
-            stored["format"].item() if "format" in stored else None, NETWORK_FORMAT, path
-        )
-        numbers = Numbers(*(stored[f"numbers_{field.name}"] for field in fields(Numbers)))
-        levels = Levels(*(stored[f"levels_{field.name}"] for field in fields(Levels)))
+        stored = Archive(directory / _FILE, NETWORK_FORMAT)
+        numbers, levels = stored.part("numbers", Numbers), stored.part("levels", Levels)
         return cls(numbers, levels, stored["hidden"].tolist(), stored["flat"])
 
 

@@ -27,7 +27,7 @@ class Prepared:
     """
 
     numbers: Matrix
-    levels: NDArray[np.int32]
+    levels: NDArray[np.unsignedinteger[Any]]
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -46,12 +46,13 @@ class Preparation:
 
     def __call__(self, features: Matrix) -> Prepared:
         numbers = np.ones((len(features), len(self.numbers.columns) + 1), np.float32)
-        levels = np.empty((len(features), len(self.levels.columns)), np.int32)
+        narrowest = np.min_scalar_type(self.levels.count)
+        levels = np.empty((len(features), len(self.levels.columns)), narrowest)
         firsts = self.levels.firsts
         for at in range(0, len(features), _CHUNK):
             chunk = slice(at, at + _CHUNK)
             numbers[chunk, :-1], found = self.numbers(features[chunk]), self.levels(features[chunk])
-            np.multiply(found, found != firsts, out=levels[chunk])
+            levels[chunk] = found * (found != firsts)
         return Prepared(numbers, levels)
 
 
@@ -149,8 +150,10 @@ class Trainable:
         return 2 * units[:, 0]
 
 
-def _one_hot(levels: NDArray[np.int32], count: int) -> sparse.csr_array:
+def _one_hot(levels: NDArray[np.unsignedinteger[Any]], count: int) -> sparse.csr_array:
     cells = np.flatnonzero(levels != 0)
     starts = cells.searchsorted(np.arange(0, levels.size + 1, levels.shape[1])).astype(np.int32)
     ones = np.ones(len(cells), np.float32)
-    return sparse.csr_array((ones, levels.take(cells), starts), (len(levels), count))
+    return sparse.csr_array(
+        (ones, levels.take(cells).astype(np.int32), starts), (len(levels), count)
+    )

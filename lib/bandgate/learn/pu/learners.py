@@ -11,6 +11,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from statistics import fmean
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -124,7 +125,7 @@ class PULearner(NetworkLearner):
         curves: dict[str, list[float]] = {"loss": [], "score_spread": []}
         with repeatable():
             for losses, scores in trainer.run(objective, trainer.stops):
-                curves["loss"].append(losses[-1])
+                curves["loss"].append(fmean(losses))
                 curves["score_spread"].append(score_scale(scores))
         kept = checkpoints.kept() if data.validation else -1
         return trainer.network_at(kept), checkpoints.record(kept, curves)
