@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tempfile
@@ -7,6 +8,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from bandgate_flows.cli import main
+from bandgate_tasks.startup import ONE_BLAS_THREAD
 
 # Prefect reads these once, at import. The tests must never reach a developer's own servers.
 _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="bandgate-tests-")
@@ -16,6 +18,7 @@ for _name in (
 ):
     os.environ.pop(_name, None)
 os.environ["BANDGATE_WORKERS"] = "1"  # starting workers takes longer than a small study's fits
+os.environ |= ONE_BLAS_THREAD  # for the processes that tests start
 os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
 
@@ -25,6 +28,17 @@ class Result:
     code: int
     out: str
     err: str
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The garbage collector would search the imported libraries' objects again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -22,8 +22,8 @@ from bandgate.steps.dataset import StoredDataset
 from bandgate.steps.load import Tables, open_study
 from bandgate.steps.publish import pack
 from bandgate.study import Study
-from bandgate_tasks import registry
 from bandgate_tasks.mlflow_client import open_client
+from bandgate_tasks.registry import moves, runs
 from tests.tables import write_study
 
 GUESS = {"learner": "tests.blurred:Blurred", "with": {"blur": 6}}
@@ -50,7 +50,7 @@ def new_store():
 class Judged:
     """A run that has its verdict, and has not told the registry yet."""
 
-    began: registry.Standing
+    began: runs.Standing
     study: Study
     dataset: StoredDataset | None
     verdict: Verdict
@@ -67,7 +67,7 @@ class Judged:
             place, tags={"stage": "study", "verdict": self.verdict.verdict.value}
         )
         verdict = self.verdict.model_copy(update={"mlflow_run_id": run.info.run_id})
-        return registry.record(home(), self.began, self.study, verdict, self.fits)
+        return runs.record(home(), self.began, self.study, verdict, self.fits)
 
     def as_champion(self):
         """Its shipped model, as the registry would hand it back."""
@@ -86,9 +86,9 @@ def judge(frame=None, against=None, **keys):
     study = open_study(write_study(frame, **{"seeds": 1} | keys))
     refresh = study.gate.non_inferiority is not None
     began = (
-        registry.Standing(against, "")
+        runs.Standing(against, "")
         if against
-        else registry.standing(home(), study.name, refresh=refresh)
+        else runs.standing(home(), study.name, refresh=refresh)
     )
     tables, study = Tables(study), champion.against(study, began.champion)
     env = pipeline.Environment(Store(home()), began.champion, anchor=began.anchor)
@@ -108,7 +108,7 @@ def crown(frame=None, **keys):
     """Run a study to an ADOPT, and promote its model."""
     judged = judge(frame, **keys)
     assert judged.record().verdict == "ADOPT", judged.verdict.reasons
-    registry.promote(home(), judged.study.name, "", initial=False)
+    moves.promote(home(), judged.study.name, "", initial=False)
     return judged
 
 

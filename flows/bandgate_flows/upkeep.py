@@ -31,16 +31,16 @@ def prune_home(home: Path, unused_for: float, *, dry_run: bool) -> Pruned:
     """Remove the cache entries unused for that many seconds, except what a live run has used."""
     pruned = Store(home).prune(min(time.time() - unused_for, busy_since(home)), dry_run=dry_run)
     if abandoned(home) and not dry_run:
-        api.finds_server()
+        api.choose_server(home)
         end_abandoned_runs(home)
     return pruned
 
 
 def prune_models(home: Path, older_than: float, *, dry_run: bool) -> int:
-    """Delete MLflow's spent ungated models of that age in seconds, and count them."""
+    """Delete the ungated models of that age in seconds that cannot be promoted, and count them."""
     if not has_store(home):
         return 0
-    from bandgate_tasks.registry import prune_ungated
+    from bandgate_tasks.registry.pruning import prune_ungated
 
     try:
         return prune_ungated(home, time.time() - older_than, dry_run=dry_run)

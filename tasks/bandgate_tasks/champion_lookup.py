@@ -10,11 +10,13 @@ from pathlib import Path
 
 from bandgate.core.errors import BandgateError
 from bandgate_tasks.environment import configure_libraries
+from bandgate_tasks.startup import importing, own_process
 
 
 def _answer(home: str, study: str, refresh: bool) -> dict[str, object]:
     configure_libraries()  # MLflow reads its settings at import
-    from bandgate_tasks.registry import standing
+    with importing():
+        from bandgate_tasks.registry.runs import standing
 
     try:
         found = standing(Path(home), study, refresh=refresh)
@@ -25,4 +27,5 @@ def _answer(home: str, study: str, refresh: bool) -> dict[str, object]:
 
 
 if __name__ == "__main__":
+    own_process()
     print(json.dumps(_answer(*json.load(sys.stdin))))

@@ -1,26 +1,11 @@
-"""A run's stages as Prefect tasks, with its fits in this process, in workers, or on Dask.
-
-Prefect's cache is off: it keys on a task's own source and on paths, so it would return stale
-results after a file or a helper changed. The store reuses finished work instead. A stage's
-arguments stay out of its task's parameters, so that no table reaches the server.
-"""
+"""Where a run's fits are done: in this process, in worker processes, or on a Dask cluster."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import (
-    ExitStack,
-    closing,
-    contextmanager,
-    suppress,
-)
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from prefect import flow, task
-from prefect.cache_policies import NO_CACHE
-from prefect.runtime import flow_run
-from prefect.task_runners import ThreadPoolTaskRunner
 
 from bandgate.core.errors import BandgateError, Unfinished
 from bandgate.core.log import log
@@ -32,126 +17,94 @@ from bandgate_tasks.parallelism import Parallelism
 from bandgate_tasks.workers import Work
 
 if TYPE_CHECKING:
-    from distributed import Client
-    from prefect_dask.task_runners import PrefectDaskFuture
+    from distributed import Client, Future
 
-Runner = Callable[[Sequence[Work]], Iterator[Any]]
-"""Gives each piece's result, in the order of the work."""
+Do = Callable[[Work], bytes]
+Submit = Callable[[Work], Callable[[], bytes]]
+"""Hands out a piece of work, and returns the call that waits for its result."""
 
-_CONNECTING, _POLLING, _WITHOUT_WORKERS = 10, 5, 300  # seconds
+CONNECTING = 10  # seconds
+_POLLING, _WITHOUT_WORKERS = 5, 300  # seconds
 
 
-class PrefectExecutor(Executor):
-    """Each stage is a task, and the checks of a study are the flow `preflight`."""
+class WorkerExecutor(Executor):
+    """Its independent calls go to the workers that it has started, or else run here in turn.
 
-    def __init__(self, home: Path, study: str) -> None:
-        self._home, self._study, self._stack = home, study, ExitStack()
-        self._runner: Runner = _in_turn
+    `pool` may hold worker processes that were started in advance.
+    """
+
+    def __init__(self, pool: workers.Pool | None = None) -> None:
+        self._pool, self._stack = pool or workers.Pool(), ExitStack()
+        self._submit: Submit = lambda work: partial(self._call, work, Work.do)
 
     def start_workers(self, parallelism: Parallelism, lease: Lease) -> None:
         """Have `map` run side by side, until `close`."""
         if parallelism.dask:
-            self._runner = self._stack.enter_context(_on_dask(parallelism.dask, lease))
+            self._join_cluster(parallelism.dask, lease)
         elif parallelism.workers > 1:
-            self._runner = self._stack.enter_context(_in_workers(parallelism.workers))
+            self.start_processes(parallelism.workers)
 
-    def stage(self, title: str, function: Callable[..., R], *arguments: object) -> R:
-        name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-
-        @task(name=name, task_run_name=title, cache_policy=NO_CACHE, persist_result=False)
-        def call() -> R:
-            return function(*arguments)
-
-        return call()
-
-    def group(self, title: str, stages: Callable[[], R]) -> R:
-        @flow(flow_run_name=lambda: title, persist_result=False)
-        def preflight() -> R:
-            with leased(self._home, self._study):
-                return stages()
-
-        return preflight()
+    def start_processes(self, count: int) -> None:
+        """Have `map` run in so many worker processes, for each of which a thread waits."""
+        self._submit = self._in_threads(count, self._pool.do)
 
     def map(self, function: Callable[[A], R], arguments: Mapping[str, A]) -> Iterator[R]:
-        return self._runner([Work(title, function, each) for title, each in arguments.items()])
+        waits = [self._submit(Work(title, function, each)) for title, each in arguments.items()]
+        return (Work.result(wait()) for wait in waits)
 
     def close(self) -> None:
+        self._pool.close()  # first, since that releases the threads
         self._stack.close()
 
+    def _call(self, work: Work, do: Do) -> bytes:
+        return do(work)
 
-@task(task_run_name="{work.title}", cache_policy=NO_CACHE, persist_result=False)
-def train_or_score(work: Work, do: Callable[[Work], bytes]) -> bytes:
-    """Fit one model, or score the test rows with one."""
-    return do(work)
+    def _in_threads(self, count: int, do: Do) -> Submit:
+        threads = ThreadPoolExecutor(count)
+        self._stack.callback(threads.shutdown, cancel_futures=True)
+        return lambda work: threads.submit(do, work).result
 
+    def _on_dask(self, address: str, do: Do) -> tuple["Client", Submit]:
+        from distributed import Client
 
-@contextmanager
-def leased(home: Path, study: str) -> Iterator[Lease]:
-    """Count the current flow run as alive.
+        client = self._stack.enter_context(
+            Client(address, timeout=CONNECTING, set_as_default=False)
+        )
 
-    Unless the block ends well, the lease stays, so that a later run sees to its records.
-    """
-    lease = Lease(home, str(flow_run.id))
-    with lease.held(study):
-        yield lease
-        lease.end()
+        def submit(work: Work) -> Callable[[], bytes]:
+            future = client.submit(do, work, pure=False)
+            return partial(wait_on_dask, client, future, future.result)
 
+        return client, submit
 
-def _in_turn(pieces: Sequence[Work]) -> Iterator[Any]:
-    return (Work.result(train_or_score(work, Work.do)) for work in pieces)
-
-
-@contextmanager
-def _in_workers(count: int) -> Iterator[Runner]:
-    """Prefect's threads only wait. Its own process pool would load Prefect in every worker."""
-    threads: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(max_workers=count)
-    with threads, closing(workers.Pool()) as pool:
-
-        def run(pieces: Sequence[Work]) -> Iterator[Any]:
-            futures = [threads.submit(train_or_score, {"work": w, "do": pool.do}) for w in pieces]
-            return (Work.result(future.result()) for future in futures)
-
-        yield run
-
-
-@contextmanager
-def _on_dask(address: str, lease: Lease) -> Iterator[Runner]:
-    try:
-        from prefect_dask import DaskTaskRunner
-    except ModuleNotFoundError:
-        raise BandgateError("Dask is not installed. Run `pip install prefect-dask`.") from None
-    cluster = DaskTaskRunner(address=address, client_kwargs={"timeout": _CONNECTING})
-    do = partial(workers.do_for, lease)
-    with ExitStack() as stack:
+    def _join_cluster(self, address: str, lease: Lease) -> None:
         try:
-            client = stack.enter_context(cluster).client
+            client, self._submit = self._on_dask(address, partial(workers.do_for, lease))
+        except ModuleNotFoundError:
+            raise BandgateError("Dask is not installed. Run `pip install prefect-dask`.") from None
         except (OSError, ValueError, TypeError) as error:
             raise BandgateError(
                 f"No Dask scheduler answers at {without_credentials(address)} "
                 f"({type(error).__name__}). Start it, or run without --dask and BANDGATE_DASK."
             ) from None
 
-        def run(pieces: Sequence[Work]) -> Iterator[Any]:
-            futures = [cluster.submit(train_or_score, {"work": w, "do": do}) for w in pieces]
-            return (_result_while_staffed(future, client) for future in futures)
-
-        try:
-            yield run
-        finally:
+        @self._stack.callback
+        def release() -> None:
             with suppress(Exception):  # the cluster may be what failed
                 client.run(workers.release, on_error="ignore")
 
 
-def _result_while_staffed(future: "PrefectDaskFuture[Any]", client: "Client") -> Any:
+def wait_on_dask(client: "Client", future: "Future[Any]", result: Callable[[], R]) -> R:
     """Dask moves a dead worker's task to another, and without any would wait for ever."""
-    staffed, warned = time.monotonic(), False
+    last_worker, warned = time.monotonic(), False
     while True:
-        future.wait(_POLLING)
-        if future.wrapped_future.done():
-            return Work.result(future.result())
+        with suppress(TimeoutError, CancelledError):
+            future.exception(_POLLING)
+        if future.done():
+            return result()
         if client.nthreads():
-            staffed = time.monotonic()
-        elif time.monotonic() - staffed > _WITHOUT_WORKERS:
+            last_worker = time.monotonic()
+        elif time.monotonic() - last_worker > _WITHOUT_WORKERS:
             raise Unfinished(
                 f"The Dask cluster has had no worker for {_WITHOUT_WORKERS} s. Start one."
             )

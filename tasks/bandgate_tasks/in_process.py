@@ -5,8 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,6 @@ from bandgate import pipeline
 from bandgate.core.errors import BandgateError, Unfinished
 from bandgate.gate.verdict import Verdict
 from bandgate.learn.plugins import is_installed
-from bandgate.pipeline import A, R
 from bandgate.serving import Model
 from bandgate.state.home import Lease, home
 from bandgate.state.store import Store
@@ -30,10 +28,10 @@ from bandgate.steps.snapshots import BY_HAND, fetched, frames_as_files
 from bandgate.study import Arm, Study
 from bandgate.study.requests import AuditSize
 from bandgate_tasks import incumbent
+from bandgate_tasks.executor import WorkerExecutor
 from bandgate_tasks.locations import has_store
 from bandgate_tasks.parallelism import Parallelism
 from bandgate_tasks.validator import great_expectations
-from bandgate_tasks.workers import Pool, Work
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,8 +114,9 @@ def _opened(
         champion, anchor = registered.get("champion"), registered.get("anchor")
         resolved = against(tables.study, champion)
         # A new process imports a user's module as it is on disk, which is what the cache keys on.
-        count = parallelism.workers
-        executor = _Workers(count) if count > 1 or own_code else pipeline.Executor()
+        executor = stack.enter_context(closing(WorkerExecutor()))
+        if parallelism.workers > 1 or own_code:
+            executor.start_processes(parallelism.workers)
         validator = great_expectations(frames) if resolved.expect else None
         env = pipeline.Environment(
             store,
@@ -128,23 +127,7 @@ def _opened(
             open_model=incumbent.opened,
             device=parallelism.device,
         )
-        with closing(executor):
-            yield resolved, tables, env
-
-
-class _Workers(pipeline.Executor):
-    """Independent calls go to worker processes, for which threads wait."""
-
-    def __init__(self, count: int) -> None:
-        self._threads, self._pool = ThreadPoolExecutor(count), Pool()
-
-    def map(self, function: Callable[[A], R], arguments: Mapping[str, A]) -> Iterator[R]:
-        pieces = [Work(title, function, argument) for title, argument in arguments.items()]
-        return map(Work.result, self._threads.map(self._pool.do, pieces))
-
-    def close(self) -> None:
-        self._pool.close()
-        self._threads.shutdown(cancel_futures=True)
+        yield resolved, tables, env
 
 
 def _own_modules(arms: Mapping[str, Arm]) -> set[str]:

@@ -19,6 +19,7 @@ from bandgate_tasks.locations import (
     tracking_uri,
 )
 from bandgate_tasks.relocation import follow_move
+from bandgate_tasks.startup import importing
 
 
 def open_client(home: Path) -> MlflowClient:
@@ -26,7 +27,8 @@ def open_client(home: Path) -> MlflowClient:
     uri, registry = tracking_uri(home), registry_uri(home)
     require_usable(home)
     # Two processes that create one SQLite store at the same time break its migrations.
-    with reaching(home), FileLock(home / "mlflow.lock"):
+    # MLflow imports a store's code when it first opens one.
+    with reaching(home), FileLock(home / "mlflow.lock"), importing():
         follow_move(home)
         if uri == sqlite_uri(local_store(home)) and not local_store(home).exists():
             _create(local_store(home))

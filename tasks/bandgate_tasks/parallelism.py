@@ -1,6 +1,8 @@
 """How many fits run at once, and on what."""
 
 import os
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -41,6 +43,14 @@ class Parallelism:
         count = _count("BANDGATE_WORKERS", given) if given else _affordable()
         dask = dask or os.environ.get("BANDGATE_DASK") or None
         return cls(count, dask, _device(device, here=not dask))
+
+    def can_fork(self) -> bool:
+        """Whether there are local workers, and they can safely be copies of this process now.
+
+        A copy inherits other threads' locks, and cannot use CUDA once this process has found it.
+        """
+        is_local = self.workers > 1 and not self.dask and self.device == CPU
+        return is_local and sys.platform == "linux" and threading.active_count() == 1
 
 
 def _device(flag: str | None, *, here: bool) -> str:

@@ -12,6 +12,7 @@ from bandgate.data.roles import Table
 from bandgate.state.store import source_digest
 from bandgate.steps.prepare import Validator
 from bandgate.study import Study
+from bandgate_tasks.startup import importing
 
 
 def great_expectations(frames: Mapping[Path, pd.DataFrame] | None = None) -> Validator:
@@ -28,6 +29,7 @@ def great_expectations(frames: Mapping[Path, pd.DataFrame] | None = None) -> Val
 
 
 def _inspect(frames: Mapping[Path, pd.DataFrame], study: Study, table: Table) -> list[Check]:
-    from bandgate_tasks.expectations import inspect
+    with importing():
+        from bandgate_tasks.expectations import inspect
 
     return inspect(study, table, frames.get(table.path.resolve()))

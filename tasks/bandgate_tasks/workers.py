@@ -4,6 +4,7 @@ The standard library's pool breaks as a whole when one worker dies, cannot stop 
 leaves its workers running when the parent is killed.
 """
 
+import os
 import pickle
 import queue
 import socket
@@ -17,6 +18,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, BinaryIO
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bandgate.core.errors import BandgateError, Unfinished
@@ -24,8 +26,9 @@ from bandgate.core.log import log
 from bandgate.state.home import Lease
 from bandgate_tasks import children
 from bandgate_tasks.children import Child
+from bandgate_tasks.startup import ONE_BLAS_THREAD, own_process
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ONE_THREAD = ONE_BLAS_THREAD | {"OMP_NUM_THREADS": "1"}
 _ATTEMPTS = 3
 
 
@@ -61,6 +64,16 @@ class Pool:
         self._all: list[Child] = []
         self._closed = False
         self._stop_all = weakref.finalize(self, _stop, self._all)
+
+    def __reduce__(self) -> tuple[type["Pool"], tuple[()]]:
+        """A copy has no workers. Prefect sends Dask a flow with all that it refers to."""
+        return Pool, ()
+
+    def fork(self, count: int) -> None:
+        """Start workers now as copies of this process, which saves each of them its imports."""
+        for _ in range(count):
+            self._all.append(children.Forked(_serve_as_a_copy, siblings=self._all))
+            self._idle.append(self._all[-1])
 
     def do(self, work: Work) -> bytes:
         """The result, or the error. If the worker dies, another takes over."""
@@ -130,6 +143,16 @@ def _ask(worker: Child, work: Work) -> tuple[bytes, Exception | None]:
     return pickle.load(worker.stdout)
 
 
+def _serve_as_a_copy() -> None:
+    """Become like a new process. Copies would draw the same numbers for an unseeded learner."""
+    os.environ |= _ONE_THREAD  # for libraries that are yet to be loaded
+    log.handlers.clear()
+    np.random.seed()  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+    _serve()
+
+
 def _serve() -> None:
     requests, replies = children.pipes_to_parent()
     if not sys.warnoptions:
@@ -167,4 +190,5 @@ def _portable(error: Exception) -> Exception:
 
 
 if __name__ == "__main__":
+    own_process()
     _serve()

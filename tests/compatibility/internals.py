@@ -10,8 +10,8 @@ from bandgate.report.html import render
 from bandgate.state.home import home
 from bandgate.steps.load import open_study
 from bandgate.study.files import load_study
-from bandgate_tasks import registry
 from bandgate_tasks.mlflow_client import open_client
+from bandgate_tasks.registry import runs as registry
 from bandgate_tasks.registry.entry import Entry
 
 __all__ = [

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bandgate_flows.prefect.api import starting
+from tests.end_to_end.prefect_server import serving
 
 
 @pytest.fixture(scope="session")
@@ -15,10 +15,8 @@ def prefect_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def prefect_url(prefect_home):
     """One real Prefect server for all tests, since each start takes many seconds."""
-    from prefect.settings import get_current_settings
-
-    with starting(prefect_home) as connected, connected():
-        yield get_current_settings().api.url
+    with serving(prefect_home) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")
@@ -31,9 +29,14 @@ def empty_mlflow_store(tmp_path_factory):
 
 
 @pytest.fixture
-def services(workdir, prefect_url, empty_mlflow_store, monkeypatch):
-    """The shared Prefect server, and a home whose MLflow store is new but already migrated."""
+def with_prefect(prefect_url, monkeypatch):
+    """Commands run as flows on the shared server."""
     monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+
+
+@pytest.fixture
+def services(workdir, empty_mlflow_store):
+    """A home whose MLflow store is new but already migrated."""
     (workdir / ".bandgate").mkdir()
     shutil.copy(empty_mlflow_store, workdir / ".bandgate")
 

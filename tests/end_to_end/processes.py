@@ -11,7 +11,7 @@ import psutil
 
 ROOT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("bandgate"))
-OUR_WORDS = ("Starting", "Validat", "Split", "Checking", "Searching", "[", "Scoring", "Writing")
+OUR_WORDS = ("Validat", "Split", "Checking", "Searching", "[", "Scoring", "Writing")
 
 
 def without_prefect():

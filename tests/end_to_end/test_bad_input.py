@@ -59,7 +59,9 @@ def test_too_few_rows_for_the_budget_are_rejected_with_the_number_needed(run, ml
     assert mlflow.children(verdict["mlflow_run_id"]) == []
 
 
-def test_check_trains_nothing_and_gives_the_smallest_detectable_lift(bandgate, services):
+def test_check_trains_nothing_and_gives_the_smallest_detectable_lift(
+    with_prefect, bandgate, services
+):
     result = bandgate("check", write_study(payments()))
 
     assert result.code == 0

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import time
 from pathlib import Path
@@ -37,7 +36,7 @@ def unfinished_flow_runs(study_name):
 
 
 def test_a_run_killed_at_each_stage_in_turn_resumes_to_the_same_verdict(
-    run, study, mlflow, workdir
+    with_prefect, run, study, mlflow, workdir
 ):
     for stage in ("Validating", "Splitting", "[2/3] new seed", "Scoring the test", "Writing"):
         with started("run", study, "--out", "out") as command:
@@ -59,14 +58,11 @@ def test_a_run_killed_at_each_stage_in_turn_resumes_to_the_same_verdict(
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_server_or_busy_worker_outlives_the_run(
-    bandgate, services, prefect_home, study, mlflow, workdir, ending
-):
-    shutil.copytree(prefect_home / "cache", ".bandgate/cache")  # saves Prefect's migrations
+def test_no_busy_worker_outlives_the_run(bandgate, services, study, mlflow, workdir, ending):
     Path("stall").touch()
     with started("run", study, "--out", "out", "--workers", 2, env=without_prefect()) as command:
         eventually(lambda: len(stalled(workdir)) == 2 or command.poll() is not None)
-        assert len(processes_in(workdir)) == 4
+        assert len(processes_in(workdir)) == 3
         assert bandgate("prune", "--all").code == 0
         assert len(list(Path(".bandgate/cache/v1/fit").glob("*/manifest.json"))) == 1
         assert [each.info.status for each in mlflow.where("tags.stage = 'study'")] == ["RUNNING"]

@@ -45,7 +45,8 @@ def numbers(verdict):
 def fitting_processes():
     family = psutil.Process().children(recursive=True)
     living = [each for each in family if each.status() != psutil.STATUS_ZOMBIE]
-    return [each for each in living if "bandgate_tasks.workers" in each.cmdline()]
+    ours = psutil.Process().cmdline()  # which a forked worker keeps
+    return [e for e in living if "bandgate_tasks.workers" in e.cmdline() or e.cmdline() == ours]
 
 
 def stalling_study(folder):
@@ -94,7 +95,9 @@ def test_the_fit_of_a_worker_that_dies_goes_to_another(run, workdir):
         ("tests.learners:Broken", "crash: RuntimeError: cannot fit"),
     ],
 )
-def test_a_fit_that_cannot_end_well_fails_the_run(bandgate, services, mlflow, learner, message):
+def test_a_fit_that_cannot_end_well_fails_the_run(
+    with_prefect, bandgate, services, mlflow, learner, message
+):
     study = write_study(payments(), incumbent="live", arms={"new": {"learner": learner}})
     result = bandgate("run", study, "--workers", 2)
 
@@ -112,7 +115,7 @@ def test_dask_workers_use_todays_code_of_a_module_beside_the_study(run, cluster)
     assert run(study, "--dask", cluster)[1]["verdict"] != "ADOPT"
 
 
-def test_the_fit_of_a_dask_worker_that_dies_goes_to_the_other(run, cluster, workdir):
+def test_the_fit_of_a_dask_worker_that_dies_goes_to_the_other(with_prefect, run, cluster, workdir):
     study = stalling_study(workdir)
     once_two_fits_stall(workdir, lambda fit: os.kill(fit.ppid(), signal.SIGKILL))
     _, verdict = run(study, "--dask", cluster)

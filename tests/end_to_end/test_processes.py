@@ -95,6 +95,24 @@ def test_the_wheel_carries_the_example_and_every_file_but_brings_no_extra(workdi
     assert not {"duckdb", "prefect_dask", "psycopg2", "pytest"} & {p.name for p in site.iterdir()}
 
 
+@pytest.mark.parametrize(
+    ("arguments", "code", "needed", "spared"),
+    [
+        ("check study.yaml", 0, "great_expectations", HEAVY - {"great_expectations"}),
+        ("rollback payments", 2, "mlflow", HEAVY - {"mlflow"} | {"numpy", "pandas"}),
+    ],
+    ids=["check", "rollback"],
+)
+def test_a_command_loads_only_the_library_that_it_uses(workdir, arguments, code, needed, spared):
+    write_study(payments(), arms=None)
+    program = "import sys; from bandgate_flows.cli import main; print(main(), *sys.modules)"
+    command = [sys.executable, "-c", program, *arguments.split()]
+    done = subprocess.run(command, capture_output=True, text=True, env=without_prefect())
+    ending, *modules = done.stdout.splitlines()[-1].split()
+
+    assert (int(ending), needed in modules, spared & set(modules)) == (code, True, set())
+
+
 def test_init_keeps_a_study_that_the_user_has_changed(bandgate):
     Path("study.yaml").write_text("mine")
 

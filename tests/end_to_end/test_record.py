@@ -10,6 +10,8 @@ import pytest
 from bandgate import coverage
 from tests.tables import QUICK_ARMS, payments, write_study
 
+pytestmark = pytest.mark.usefixtures("with_prefect")
+
 FILES = {"verdict.json", "report.html", "study.yaml"}
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pandas as pd
-import psutil
 import pytest
 import sqlalchemy
 import yaml
@@ -244,6 +243,7 @@ def test_every_command_works_and_nothing_that_it_leaves_holds_a_credential(
     warehouse,
     put,
     workdir,
+    with_prefect,
     prefect_home,
     mlflow,
     monkeypatch,
@@ -286,12 +286,7 @@ def test_every_command_works_and_nothing_that_it_leaves_holds_a_credential(
     assert sum(later.rows.values()) == sum(json.loads(results[2].out)["rows"].values()) + 500
     assert "authentication failed" in failed.message
 
-    [prefect] = [
-        Path(child.cwd())  # where the server keeps its database
-        for child in psutil.Process().children()
-        if child.status() != psutil.STATUS_ZOMBIE and str(prefect_home) in child.cmdline()
-    ]
-    files = [file for folder in (workdir, prefect) for file in folder.rglob("*")]
+    files = [file for folder in (workdir, prefect_home) for file in folder.rglob("*")]
     stored = {file: file.read_bytes() for file in files if file.is_file()}
     stored["printed"] = repr([results, capfd.readouterr()]).encode()
     for place, shown in (

@@ -8,6 +8,7 @@ from cyclopts import App, CycloptsError, Parameter
 from bandgate.core.errors import BandgateError
 from bandgate_flows.cli import audit, deployments, scores, studies
 from bandgate_flows.cli.console import guarded
+from bandgate_tasks.startup import own_process
 
 app = App(
     name="bandgate",
@@ -28,7 +29,9 @@ for _module in (studies, scores, audit, deployments):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit code."""
+    """Run one command, and return its exit code. Without `arguments` it is the whole process."""
+    if arguments is None:
+        own_process()
 
     def command() -> int | None:
         try:

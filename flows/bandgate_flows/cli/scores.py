@@ -290,9 +290,9 @@ def _model_folder(model: str) -> Path:
     """A folder that exists wins over a study of the same name."""
     if Path(model).is_dir():
         return Path(model)
-    from bandgate_tasks import registry
+    from bandgate_tasks.registry import runs
 
-    return registry.champion_folder(home(), model)
+    return runs.champion_folder(home(), model)
 
 
 COMMANDS = (compare, pu_auc, score)

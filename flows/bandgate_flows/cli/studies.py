@@ -21,6 +21,7 @@ from bandgate_flows.cli.console import (
     pairs,
     stdout_kept_clear,
 )
+from bandgate_tasks.startup import import_mlflow_without_tables, importing
 
 
 def init(
@@ -104,8 +105,9 @@ def check(study: Path, /) -> int:
     Args:
         study: The study's YAML file.
     """
-    from bandgate.report.text import check_lines
-    from bandgate_flows.launching import check_study
+    with importing():
+        from bandgate.report.text import check_lines
+        from bandgate_flows.launching import check_study
 
     with stdout_kept_clear():
         checked = check_study(study)
@@ -143,9 +145,10 @@ def run(
     from bandgate.steps.outputs import REPORT, Outputs
 
     with Outputs(out).claimed(for_a_run=True) if out else nullcontext(), stdout_kept_clear():
-        from bandgate_flows.cli.mlflow_ui import how_to_open
-        from bandgate_flows.launching import run_study
-        from bandgate_tasks.parallelism import Parallelism
+        with importing():
+            from bandgate_flows.cli.mlflow_ui import how_to_open
+            from bandgate_flows.launching import run_study
+            from bandgate_tasks.parallelism import Parallelism
 
         parallelism = Parallelism.of(workers, dask, device)
         outcome = run_study(study, out, fresh=fresh, parallelism=parallelism)
@@ -235,12 +238,14 @@ def promote(
         )
     if reset_anchor and not force:
         raise BandgateError("--reset-anchor lowers a guard, so it needs --force and --reason.")
-    from bandgate_tasks import registry
+    with importing():
+        import_mlflow_without_tables()
+        from bandgate_tasks.registry import moves
 
     if force:
-        move = registry.force(home(), name, reason, reset_anchor=reset_anchor)
+        move = moves.force(home(), name, reason, reset_anchor=reset_anchor)
     else:
-        move = registry.promote(home(), name, reason, initial=initial)
+        move = moves.promote(home(), name, reason, initial=initial)
     replaced = f", in place of version {move.previous}" if move.previous else ""
     told = [f"Version {move.version} is now the champion of {name}{replaced}."]
     if initial:
@@ -261,9 +266,11 @@ def rollback(name: str, /, *, reason: str = "") -> None:
         name: The study's name.
         reason: Why, for the record.
     """
-    from bandgate_tasks import registry
+    with importing():
+        import_mlflow_without_tables()
+        from bandgate_tasks.registry import moves
 
-    move = registry.rollback(home(), name, reason)
+    move = moves.rollback(home(), name, reason)
     replaced = f"in place of version {move.previous}"
     print(f"Version {move.version} is the champion of {name} again, {replaced}.")
 

@@ -1,18 +1,15 @@
-"""Reaching a Prefect server: the user's, or a temporary one that ends with the command."""
+"""Finding the user's Prefect server, if there is one."""
 
 import os
 import re
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
 
 from bandgate.core.errors import BandgateError
 from bandgate.core.log import log
-from bandgate_tasks import children
 from bandgate_tasks.environment import set_defaults
 from bandgate_tasks.locations import without_credentials
+from bandgate_tasks.startup import importing
 
 _QUIET = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
@@ -21,8 +18,6 @@ _QUIET = {
 _SETTINGS = (".env", "prefect.toml", "pyproject.toml")
 _TIMEOUT_SECONDS = 10
 _REFUSED = (401, 403)
-
-Connect = Callable[[], AbstractContextManager[None]]
 
 
 def has_server() -> bool:
@@ -55,26 +50,30 @@ def _may_name_a_server(file: str | Path) -> bool:
     return False
 
 
-def finds_server() -> bool:
-    """Whether a server is named, or else a configured one answers. Profiles outlive servers."""
+def choose_server(home: Path) -> None:
+    """Keep the named server, or else name a configured one that answers. Profiles outlive servers.
+
+    Call it before anything imports Prefect.
+    """
+    set_defaults(_QUIET)
     if has_server():
-        return True
+        return
     use_configured_server()
-    if not has_server():
-        return False
     try:
-        require_server()
+        if has_server():
+            return require_server()
     except BandgateError as error:
         log.warning("warning: doing without the server in Prefect's settings. %s", error)
         del os.environ["PREFECT_API_URL"]
-    return has_server()
+    set_defaults({"PREFECT_HOME": str(home / "prefect")})  # which Prefect's import would create
 
 
 def require_server() -> None:
     """Make sure that the user's server answers. Call it before anything imports Prefect."""
     set_defaults(_QUIET)
-    import httpx
-    from prefect import get_client
+    with importing():
+        import httpx
+        from prefect import get_client
 
     where = f"PREFECT_API_URL is {without_credentials(os.environ['PREFECT_API_URL'])}"
     try:
@@ -99,55 +98,3 @@ def is_cloud() -> bool:
     from prefect.settings import get_current_settings
 
     return get_current_settings().connected_to_cloud
-
-
-@contextmanager
-def starting(home: Path) -> Iterator[Connect]:
-    """Start a server in the background. Flows run inside the context manager that this yields.
-
-    Enter it before anything imports Prefect.
-    """
-    set_defaults(_QUIET)
-    if finds_server():
-        yield _to_the_users_server
-        return
-    set_defaults({"PREFECT_HOME": str(home / "prefect")})
-    with tempfile.TemporaryFile() as errors:
-        server = children.start(
-            "bandgate_flows.prefect.temporary_server", str(home), env={}, stderr=errors
-        )
-        try:
-            yield lambda: _to_the_temporary_server(server, errors)
-        finally:
-            children.stop(server)
-
-
-@contextmanager
-def _to_the_users_server() -> Iterator[None]:
-    require_server()
-    yield
-
-
-@contextmanager
-def _to_the_temporary_server(server: children.Child, errors: IO[bytes]) -> Iterator[None]:
-    from prefect import settings
-    from prefect.events.worker import EventsWorker
-
-    log.info("Starting Prefect's temporary server")
-    assert server.stdout
-    port, ready = server.stdout.readline(), server.stdout.readline()
-    if not ready:
-        errors.seek(0)
-        cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-        raise RuntimeError(f"Prefect's temporary server did not start. {cause}")
-    temporary: dict[Any, object] = {
-        settings.PREFECT_API_URL: f"http://127.0.0.1:{int(port)}/api",
-        settings.PREFECT_CLIENT_MAX_RETRIES: 2,
-        settings.PREFECT_LOGGING_TO_API_ENABLED: False,
-    }
-    with settings.temporary_settings(temporary):
-        try:
-            yield
-        finally:
-            # Prefect has no public flush, and at exit would wait for a server that has gone.
-            EventsWorker.drain_all()

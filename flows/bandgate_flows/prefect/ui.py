@@ -1,7 +1,4 @@
-"""What a Prefect server is told about a run: its name, its progress and its verdict.
-
-Nobody reads a temporary server, so it is told nothing.
-"""
+"""What a Prefect server is told about a run: its name, its progress and its verdict."""
 
 import asyncio
 import logging
@@ -24,7 +21,7 @@ from bandgate.core.digests import fingerprint
 from bandgate.core.log import log
 from bandgate.gate.verdict import Verdict
 from bandgate.report.text import summary
-from bandgate_flows.prefect.api import has_server, is_cloud
+from bandgate_flows.prefect.api import is_cloud
 from bandgate_tasks.locations import without_credentials
 
 VERDICT_CHANGED = "bandgate.verdict.changed"
@@ -46,9 +43,6 @@ def name_run(study: str) -> None:
 @contextmanager
 def shown_in_prefect(study: str) -> Iterator[None]:
     """Name the current flow run after its study, and copy the block's progress to its log."""
-    if not has_server():
-        yield
-        return
     name_run(study)
     handler = _RunLog(runtime.flow_run.id)
     log.addHandler(handler)
@@ -61,8 +55,6 @@ def shown_in_prefect(study: str) -> Iterator[None]:
 
 def show_verdict(study: str, verdict: Verdict) -> None:
     """Attach the verdict and a link to MLflow to the flow run, and announce a change."""
-    if not has_server():
-        return
     link = mlflow_link(verdict)
     with _optional("the verdict"):
         key = _artifact_key(study)

@@ -42,6 +42,11 @@ _MODELS = {
 _WARM_UP_STEPS = 100
 
 
+def is_built_in(arm: Arm) -> bool:
+    """Whether the arm names a loss or a learner of bandgate's own."""
+    return arm.loss in LOSSES or arm.learner in LEARNERS
+
+
 def check_arm(name: str, arm: Arm) -> None:
     """Refuse an arm whose code cannot be found, or would not take the settings to be tried."""
     try:

@@ -73,6 +73,18 @@ class Lease:
         return FileLock(self._file.with_suffix(".lock"), timeout)
 
 
+@contextmanager
+def leased(home: Path, study: str, run: str) -> Iterator[Lease]:
+    """Count a run of `study` as alive.
+
+    Unless the block ends well, the lease stays, so that a later run sees to its records.
+    """
+    lease = Lease(home, run)
+    with lease.held(study):
+        yield lease
+        lease.end()
+
+
 def abandoned(home: Path) -> list[Lease]:
     """The runs that died, or could not close their records."""
     return [lease for lease in _leases(home) if not lease.is_alive() and lease.study()]

@@ -15,7 +15,6 @@ from bandgate.data.folds import SPLITS
 from bandgate.gate.budget_curve import with_review_cost
 from bandgate.gate.selection import budget_share
 from bandgate.gate.verdict import ArmResult, Driver, Span, Verdict
-from bandgate.learn.diagnosis import diagnose
 from bandgate.pu_auc.results import PuAucStudy
 from bandgate.state.store import versions
 from bandgate.steps.dataset import StoredDataset
@@ -140,6 +139,8 @@ def _diagnosis(
     baseline: str, dataset: StoredDataset, seeds: Mapping[str, Sequence[Fit]]
 ) -> dict[str, JsonValue] | None:
     """From the first baseline. The first arm stands in for a champion, which may know the rows."""
+    from bandgate.learn.diagnosis import diagnose  # scikit-learn is slow to import
+
     fits = seeds.get(baseline) or next(iter(seeds.values()))
     fold, objective = fits[0].job.fold, fits[0].job.objective
     if objective.metric != COVERAGE or fold.split("validation").rows.is_partly_reviewed:

@@ -12,7 +12,7 @@ from bandgate.core.memory import release_memory
 from bandgate.data.loading import load_tables
 from bandgate.data.roles import Table
 from bandgate.io.reader import digest
-from bandgate.learn.arms import check_arm
+from bandgate.learn.arms import check_arm, is_built_in
 from bandgate.learn.pu import require_inputs
 from bandgate.serving import find_modules_in
 from bandgate.study import Study
@@ -29,7 +29,9 @@ def open_study(
     study = load_study(given, data)
     find_modules_in(Path.cwd() if isinstance(given, Mapping) else study_file(Path(given)).parent)
     for name, arm in study.trained_arms.items():
-        check_arm(name, arm)
+        # A built-in arm without settings holds no mistake, and its code takes seconds to import.
+        if arm.options or arm.search or not is_built_in(arm):
+            check_arm(name, arm)
         require_inputs(
             arm.learner or "",
             arm.options,

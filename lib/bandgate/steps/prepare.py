@@ -64,11 +64,14 @@ def validate(tables: Tables, store: Store, validator: Validator | None) -> list[
         if tables.sources.suite:
             tables.require_unchanged()
 
-    expect = tables.sources.suite or study.model_dump(mode="json")["expect"]
-    inputs = _inputs(tables) | {"expect": expect, "validator": validator and validator.version}
-    ref = store.ensure("validate", inputs, build)
+    ref = store.ensure("validate", _validation_inputs(tables, validator), build)
     release_memory()
     return read_checks(store, ref)
+
+
+def is_validated(tables: Tables, store: Store, validator: Validator | None) -> bool:
+    """Whether the store holds the tables' checks, which shows that they can be read."""
+    return store.find("validate", _validation_inputs(tables, validator)) is not None
 
 
 def prepare(tables: Tables, store: Store) -> tuple[StoredDataset | None, list[Check]]:
@@ -158,6 +161,11 @@ def _save(study: Study, fold: Fold, out: Path) -> None:
         np.save(out / TARGET, target.features)
         if target.clusters is not None:
             np.save(out / TARGET_CLUSTERS, target.clusters)
+
+
+def _validation_inputs(tables: Tables, validator: Validator | None) -> dict[str, object]:
+    expect = tables.sources.suite or tables.study.model_dump(mode="json")["expect"]
+    return _inputs(tables) | {"expect": expect, "validator": validator and validator.version}
 
 
 def _inputs(tables: Tables) -> dict[str, object]:

@@ -11,8 +11,6 @@ from bandgate.data.folds import SPLITS
 from bandgate.gate.cases import period_starts
 from bandgate.gate.reweighting import Reweighting
 from bandgate.metrics import Indices
-from bandgate.shift.density_ratio import estimate_importance
-from bandgate.shift.overlap import shift_checks
 from bandgate.state.store import versions
 from bandgate.steps.dataset import StoredDataset, StoredFold, write_checks
 
@@ -30,6 +28,9 @@ def weigh(dataset: StoredDataset, seed: int) -> StoredDataset:
 
 def _weighed(fold: StoredFold, seed: int) -> StoredFold:
     def build(out: Path) -> None:
+        from bandgate.shift.density_ratio import estimate_importance  # LightGBM is slow to import
+        from bandgate.shift.overlap import shift_checks
+
         log.info("Weighing the rows towards the target")
         target = fold.target()
         assert target is not None

@@ -1,4 +1,4 @@
-"""Models in MLflow: logged with a run, registered as versions, and downloaded again.
+"""Models in MLflow: logged with a run, and downloaded again.
 
 Each is identified by its pack's digest, so that no step is done twice.
 """
@@ -7,14 +7,12 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import LoggedModel
-from mlflow.exceptions import MlflowException
 
 import bandgate
 from bandgate.core.errors import BandgateError, is_disk_full
@@ -28,10 +26,8 @@ from bandgate.steps.publish import Pack, scoring_code
 from bandgate.study import Arm
 from bandgate_tasks.locations import PACK, tracking_uri
 from bandgate_tasks.mlflow_client import reaching
+from bandgate_tasks.registry.versions import DIGEST, version_tags
 
-DIGEST = "model_sha256"
-REGISTERED = "registered_as"
-"""A logged model's tag once it has a version, in whichever registry."""
 _NEW_ANCHOR = (
     "run the study without `non_inferiority`, and promote its model: after an ADOPT, or else with "
     "--force --reset-anchor"
@@ -60,39 +56,6 @@ def log_model(client: MlflowClient, home: Path, run_id: str, pack: Pack) -> Logg
             model = (pending or [client.create_logged_model(experiment, name, run_id, tags)])[0]
             client.log_model_artifacts(model.model_id, str(folder))
             return client.finalize_logged_model(model.model_id, "READY")
-
-
-def register(client: MlflowClient, name: str, model: LoggedModel, tags: Mapping[str, str]) -> int:
-    """The model's version, made if it has none, with these tags. Hold the entry's lock."""
-    if found := version_of(client, name, model):
-        for key, value in tags.items():
-            client.set_model_version_tag(name, str(found), key, value)
-        return found
-    client.set_logged_model_tags(model.model_id, {REGISTERED: name})
-    made = client.create_model_version(
-        name,
-        model.artifact_location,
-        run_id=model.source_run_id,
-        tags={**model.tags, **tags},
-        model_id=model.model_id,
-    )
-    return int(made.version)
-
-
-def version_of(client: MlflowClient, name: str, model: LoggedModel) -> int | None:
-    """The model's version, if it has one."""
-    alike = client.search_model_versions(f"tags.{DIGEST} = '{model.tags[DIGEST]}'")
-    return next((int(version.version) for version in alike if version.name == name), None)
-
-
-def version_tags(client: MlflowClient, name: str, version: int) -> Mapping[str, str]:
-    """A version's tags. One that was deleted has none."""
-    try:
-        return client.get_model_version(name, str(version)).tags
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return {}
 
 
 def download(

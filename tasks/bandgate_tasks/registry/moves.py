@@ -10,10 +10,8 @@ from mlflow.entities import LoggedModel, Run
 
 from bandgate.core.errors import BandgateError, suggest
 from bandgate.core.log import log
-from bandgate.gate.verdict import Decision
 from bandgate_tasks.locations import has_store
 from bandgate_tasks.mlflow_client import open_client, reaching
-from bandgate_tasks.registry import models
 from bandgate_tasks.registry.entry import (
     ADOPTED_FOR,
     CANDIDATE,
@@ -26,13 +24,16 @@ from bandgate_tasks.registry.entry import (
     create,
     locked,
 )
-from bandgate_tasks.registry.runs import (
+from bandgate_tasks.registry.versions import (
     HAS_INCUMBENT,
     INITIAL,
     NO_SOUND_ARM,
     REFIT,
     SHIPPED,
     latest_run,
+    register,
+    version_of,
+    version_tags,
 )
 
 LONGEST_REASON = 1000
@@ -52,6 +53,8 @@ def force(home: Path, study: str, reason: str, *, reset_anchor: bool = False) ->
 
     Nothing was shown of that model, so the anchor stays unless it is reset.
     """
+    from bandgate.gate.verdict import Decision  # slow to import, and no other move needs it
+
     if not reason.strip():
         raise BandgateError("--force overrides the gate. Say why with --reason TEXT.")
     client = _open(home, study, reason)
@@ -63,14 +66,14 @@ def force(home: Path, study: str, reason: str, *, reset_anchor: bool = False) ->
         model = _shipped_model(client, study, run)
         create(client, study)
         with locked(client, study) as entry:
-            version = models.version_of(client, entry.name, model)
+            version = version_of(client, entry.name, model)
             _require_current(
                 study, entry, version, tags[REVISION_TAG], f"The latest verdict of {study!r}"
             )
             record = {"gated": "false", ADOPTED_FOR: NOT_ADOPTED, REFIT: tags[REFIT]}
             record |= {"overrode": verdict, "verdict_run_id": run_id}
-            version = models.register(client, entry.name, model, record)
-            _mind_rollback(entry, version, forced=True)
+            version = register(client, entry.name, model, record)
+            _check_rolled_back(entry, version, forced=True)
             more = {"gated": False, "overrode": verdict, "run_id": run_id, "anchor": reset_anchor}
             return _move(client, entry, "promote", version, reason, **more)
 
@@ -120,13 +123,13 @@ def _promote_candidate(
     _candidate(client, study, Entry.read(client, study))  # there may be no entry to lock
     with locked(client, study) as entry:
         version = _candidate(client, study, entry)
-        _mind_rollback(entry, version, forced=forced)
-        tags = models.version_tags(client, entry.name, version)
+        _check_rolled_back(entry, version, forced=forced)
+        tags = version_tags(client, entry.name, version)
         anchor = reset_anchor or tags.get(ADOPTED_FOR, SUPERIORITY) == SUPERIORITY
         return _move(client, entry, "promote", version, reason, gated=True, anchor=anchor)
 
 
-def _mind_rollback(entry: Entry, version: int, *, forced: bool) -> None:
+def _check_rolled_back(entry: Entry, version: int, *, forced: bool) -> None:
     """Or else a pipeline that promotes after each ADOPT would undo every rollback."""
     if not (told := entry.rolled_back(version)):
         return
@@ -197,9 +200,7 @@ def _promote_initial(client: MlflowClient, study: str, reason: str) -> Move:
     create(client, study)
     with locked(client, study) as entry:
         _require_no_champion(client, study, entry)
-        version = models.register(
-            client, entry.name, model, {"gated": "false", ADOPTED_FOR: NOT_ADOPTED}
-        )
+        version = register(client, entry.name, model, {"gated": "false", ADOPTED_FOR: NOT_ADOPTED})
         return _move(client, entry, "initial", version, reason, gated=False, anchor=True)
 
 

@@ -10,27 +10,26 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from bandgate.steps.publish import UNGATED
 from bandgate_tasks.locations import tracking_uri
 from bandgate_tasks.mlflow_client import open_client, reaching
-from bandgate_tasks.registry.models import DIGEST, REGISTERED
-from bandgate_tasks.registry.runs import INITIAL, SHIPPED, latest_run
+from bandgate_tasks.registry.versions import DIGEST, INITIAL, REGISTERED, SHIPPED, latest_run
 
 
 def prune_ungated(home: Path, before: float, *, dry_run: bool) -> int:
     """Delete those logged before that time, and count them. A study under way is left alone."""
     client = open_client(home)
     with reaching(home):
-        spent = [
+        old = [
             model
             for experiment in client.search_experiments()
-            for model in _spent(client, experiment.experiment_id, experiment.name)
+            for model in _unpromotable(client, experiment.experiment_id, experiment.name)
             if model.creation_timestamp < before * 1000
         ]
-        for model in () if dry_run else spent:
+        for model in () if dry_run else old:
             client.delete_logged_model(model.model_id)  # first, so that no run takes it up again
             get_artifact_repository(model.artifact_location, tracking_uri(home)).delete_artifacts()
-    return len(spent)
+    return len(old)
 
 
-def _spent(client: MlflowClient, experiment: str, study: str) -> Iterator[LoggedModel]:
+def _unpromotable(client: MlflowClient, experiment: str, study: str) -> Iterator[LoggedModel]:
     ungated = list(_ungated(client, experiment))
     if not ungated or client.search_runs([experiment], "attributes.status = 'RUNNING'"):
         return

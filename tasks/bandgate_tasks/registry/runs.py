@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlflow import MlflowClient
-from mlflow.entities import Run
 
 from bandgate.core.errors import BandgateError
 from bandgate.core.log import log
@@ -28,11 +27,15 @@ from bandgate_tasks.registry.entry import (
     create,
     locked,
 )
-
-INITIAL, HAS_INCUMBENT, NO_SOUND_ARM = "initial_model", "none: incumbent", "none: failed"
-"""The run's tag for the logged model that `promote --initial` ships, and what stands for none."""
-SHIPPED, REFIT = "shipped_model", "refit"
-"""The run's tags for the logged model that `promote --force` ships, and whether it is a refit."""
+from bandgate_tasks.registry.versions import (
+    HAS_INCUMBENT,
+    INITIAL,
+    NO_SOUND_ARM,
+    REFIT,
+    SHIPPED,
+    register,
+    version_tags,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +69,7 @@ def standing(home: Path, study: str, *, refresh: bool = False) -> Standing:
         return Standing(champion, entry.revision)
 
     def is_superior(version: int) -> bool:
-        tags = models.version_tags(client, entry.name, version)
+        tags = version_tags(client, entry.name, version)
         return tags.get(ADOPTED_FOR, SUPERIORITY) == SUPERIORITY
 
     with reaching(home):
@@ -82,16 +85,6 @@ def _require_none_among_the_runs(uri: str, study: str) -> None:
             f"The champion of {study!r} is registered at {without_credentials(uri)}, and not at "
             "MLFLOW_REGISTRY_URI. Unset that variable, or rename the study to start afresh."
         )
-
-
-def latest_run(client: MlflowClient, study: str, tag: str, like: str = "%") -> Run | None:
-    """The study's latest run that has such a tag."""
-    experiment = client.get_experiment_by_name(study)
-    assert experiment is not None
-    runs = client.search_runs(
-        [experiment.experiment_id], f"tags.{tag} LIKE '{like}'", max_results=1
-    )
-    return runs[0] if runs else None
 
 
 def champion_folder(home: Path, study: str) -> Path:
@@ -163,7 +156,7 @@ def _nominate(
     with reaching(home):
         create(client, study.name)
         with locked(client, study.name) as entry:
-            version = models.register(client, entry.name, model, tags)
+            version = register(client, entry.name, model, tags)
             client.set_registered_model_alias(entry.name, CANDIDATE, str(version))
     log.info("Registered version %d of %s as the candidate", version, entry.name)
     if told := entry.rolled_back(version):

@@ -13,9 +13,8 @@ from bandgate import BandgateError
 from bandgate.data.hashing import identifier_hashes
 from bandgate.serving import Model
 from bandgate.state.home import home
-from bandgate_tasks import registry
 from bandgate_tasks.mlflow_client import open_client
-from bandgate_tasks.registry import entry
+from bandgate_tasks.registry import entry, moves, runs
 from bandgate_tasks.registry.entry import Entry
 from tests.studies import GUESS, blurred, crown, judge, new_store
 from tests.tables import payments
@@ -88,7 +87,7 @@ def test_a_rerun_completes_a_registration_that_was_interrupted(client, monkeypat
     assert judged.record().model_version == 1
     assert len(client.search_model_versions()) == 1
     assert sorted(m.name for m in client.search_logged_models(["1"])) == ["adopt", "ungated"]
-    assert registry.promote(home(), "payments", "", initial=False).version == 1
+    assert moves.promote(home(), "payments", "", initial=False).version == 1
 
 
 def test_a_later_keep_withdraws_the_candidate(client, bandgate):
@@ -115,7 +114,7 @@ def test_rollbacks_walk_back_and_each_makes_earlier_verdicts_stale(client, bandg
     assert aliases(client)["champion"] == 1
 
     judge(arms=GOOD).record()
-    registry.force(home(), "payments", "the cause was elsewhere")
+    moves.force(home(), "payments", "the cause was elsewhere")
     bandgate("rollback", "payments")
     assert history(client) == [
         *[("promote", None, 1), ("promote", 1, 2), ("promote", 2, 3)],
@@ -174,8 +173,8 @@ def test_repeating_a_move_that_was_interrupted_completes_it(client, bandgate, mo
     twice("promote")
     twice("rollback")
 
-    moves = [("initial", None, 1), ("promote", 1, 2), ("promote", 2, 3), ("rollback", 3, 2)]
-    assert history(client) == moves
+    made = [("initial", None, 1), ("promote", 1, 2), ("promote", 2, 3), ("rollback", 3, 2)]
+    assert history(client) == made
 
 
 def test_of_several_promotions_at_once_one_succeeds(client):
@@ -183,7 +182,7 @@ def test_of_several_promotions_at_once_one_succeeds(client):
 
     def attempt(number):
         try:
-            return registry.promote(home(), "payments", str(number), initial=bool(number % 2))
+            return moves.promote(home(), "payments", str(number), initial=bool(number % 2))
         except BandgateError as error:
             assert "MLflow" not in str(error)
 
@@ -212,7 +211,7 @@ def test_initial_ships_the_baseline_from_the_record_alone(client, bandgate, monk
     monkeypatch.setenv("BANDGATE_HOME", str(tmp_path / "another machine"))
 
     assert "ungated" in bandgate("promote", "payments", "--initial").out
-    card = Model.load(registry.champion_folder(home(), "payments")).card
+    card = Model.load(runs.champion_folder(home(), "payments")).card
     assert (card.name, card.verdict) == ("rule", "UNGATED")
     assert client.get_model_version_by_alias("payments", "champion").tags["gated"] == "false"
 
@@ -236,11 +235,11 @@ def test_initial_is_refused_beside_an_incumbent_or_without_a_sound_arm(client, b
 def test_any_name_of_a_study_can_have_a_champion(client, name):
     crown(arms=GOOD, name=name, incumbent="live")
 
-    assert Model.load(registry.champion_folder(home(), name)).card.study == name
+    assert Model.load(runs.champion_folder(home(), name)).card.study == name
 
 
 def test_without_a_store_there_is_no_champion_and_none_is_made(bandgate):
-    assert registry.standing(home(), "payments").champion is None
+    assert runs.standing(home(), "payments").champion is None
     assert refused(bandgate("rollback", "payments"), "No study named")
     assert not (home() / "mlflow.db").exists()
 
@@ -248,7 +247,7 @@ def test_without_a_store_there_is_no_champion_and_none_is_made(bandgate):
 def test_a_registry_that_fails_is_not_taken_for_an_empty_one(client, monkeypatch):
     fail_once(monkeypatch, "get_registered_model")
     with pytest.raises(BandgateError, match="cannot be used"):
-        registry.standing(home(), "payments")
+        runs.standing(home(), "payments")
 
 
 def test_a_champion_that_is_damaged_or_foreign_stops_the_run(client):

@@ -19,9 +19,9 @@ from bandgate.learn import plugins
 from bandgate.serving import Model
 from bandgate.state.home import home
 from bandgate.study.files import load_study
-from bandgate_tasks import registry
 from bandgate_tasks.locations import sqlite_uri
 from bandgate_tasks.mlflow_client import open_client
+from bandgate_tasks.registry import runs
 from bandgate_tasks.tracking import Tracker
 from tests.blurred import Blurred
 from tests.studies import GUESS, blurred, crown, judge, new_store
@@ -42,7 +42,7 @@ def crowned():
 
 def champions_study():
     shutil.rmtree(home() / "cache", ignore_errors=True)
-    return Model.load(registry.champion_folder(home(), "payments")).card.study
+    return Model.load(runs.champion_folder(home(), "payments")).card.study
 
 
 def start_a_run():
@@ -82,7 +82,7 @@ def test_the_registry_may_be_apart_from_the_runs_but_hides_no_champion(monkeypat
     monkeypatch.setenv("MLFLOW_REGISTRY_URI", apart)
     move_to(".bandgate")
     with pytest.raises(BandgateError, match="not at MLFLOW_REGISTRY_URI"):
-        registry.standing(home(), "payments")
+        runs.standing(home(), "payments")
 
     move_to("second")
     crowned()

@@ -8,8 +8,8 @@ import pytest
 from bandgate import BandgateError
 from bandgate.serving import Model
 from bandgate.state.home import home
-from bandgate_tasks import registry
 from bandgate_tasks.mlflow_client import open_client
+from bandgate_tasks.registry import runs
 from bandgate_tasks.registry.entry import Entry, Move
 from tests.studies import blurred, crown, judge, new_store
 from tests.tables import payments
@@ -27,7 +27,7 @@ def client(workdir):
 
 
 def anchor():
-    return registry.standing(home(), "payments", refresh=True).anchor.version
+    return runs.standing(home(), "payments", refresh=True).anchor.version
 
 
 def entry_after(*moves, champion=None):
@@ -105,7 +105,7 @@ def test_force_promotes_from_the_record_alone_and_can_be_undone(client, bandgate
     assert (version["overrode"], version["verdict_run_id"], version["promoted_because"]) == record
     assert (move["overrode"], move["run_id"], move["why"]) == record
     assert (version["gated"], move["gated"]) == ("false", False)
-    card = Model.load(registry.champion_folder(home(), "payments")).card
+    card = Model.load(runs.champion_folder(home(), "payments")).card
     assert card.threshold == kept.shipped.threshold
 
     later = judge(arms=blurred(1), split={"test": 0.4})

@@ -20,7 +20,7 @@ from bandgate.serving import load
 from bandgate.state.home import home
 from bandgate.steps import judge as judging
 from bandgate.steps.judge import shipped_fit
-from bandgate_tasks import registry
+from bandgate_tasks.registry import moves
 from tests.end_to_end.stack import PATH, eventually, free_ports
 from tests.studies import judge, new_store, rows_of
 from tests.tables import payments
@@ -64,7 +64,7 @@ def gated(tmp_path_factory):
         every = {"learner": "every_feature:Every"}
         judged = judge(awkward_rows(), arms={"ce": every, "own": every}, read={"missing": -999})
         judged.record()
-        registry.promote(home(), "payments", "", initial=True)
+        moves.promote(home(), "payments", "", initial=True)
         fit, threshold = shipped_fit(judged.verdict, judged.fits)
         scores = np.load(fit.job.fold.store.path(judging.score_test(fit)) / "scores.npy")
         rows = awkward_rows().loc[rows_of(judged, "test").index]
