@@ -7,20 +7,16 @@ Prefect server. Run it on an idle machine.
 """
 
 import argparse
-import socket
 import subprocess
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from bandgate_tasks.environment import NO_TELEMETRY
 from benchmarks.speed.timing import (
     COMMAND,
     FITTING_AND_GATING,
     Timing,
-    plain_environment,
+    free_port,
+    prefect_server,
     print_table,
     time_run,
 )
@@ -28,31 +24,6 @@ from benchmarks.speed.timing import (
 LIMIT_SECONDS, LIMIT_BYTES = 240, 3e9
 OVERHEAD_LIMIT = {"No server": 45, "With a Prefect server": 25}
 DOWN_LIMIT = 10
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
-@contextmanager
-def _prefect_server() -> Iterator[dict[str, str]]:
-    port = _free_port()
-    command = [Path(COMMAND).with_name("prefect"), "server", "start", "--port", str(port)]
-    with tempfile.TemporaryDirectory() as home:
-        settings = plain_environment() | NO_TELEMETRY | {"PREFECT_HOME": home}
-        with subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL) as server:
-            try:
-                while server.poll() is None and not _listens(port):
-                    time.sleep(0.5)
-                yield {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
-            finally:
-                server.terminate()
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def overhead(fresh: Timing, rerun: Timing) -> float:
@@ -77,10 +48,10 @@ def main() -> None:
             "Warm home, `--fresh`": time_run(folder, ["--fresh"]),
             "Unchanged rerun": time_run(folder),
         }
-        with _prefect_server() as server:
+        with prefect_server() as server:
             runs["Server, `--fresh`"] = time_run(folder, ["--fresh"], server)
             runs["Server, rerun"] = time_run(folder, [], server)
-        down = time_run(folder, [], {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{_free_port()}"})
+        down = time_run(folder, [], {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"})
 
     first, *warm = each = list(runs.values())
     rows = {stage: [f"{run.stages[stage]:.1f} s" for run in each] for stage in first.stages}

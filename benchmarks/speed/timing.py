@@ -1,17 +1,21 @@
-"""Timing the real `bandgate run` by stage, with the memory of all its processes. It needs Linux."""
+"""Timing a real command by stage, with the CPU time and memory of its processes. It needs Linux."""
 
 import os
+import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from bandgate_tasks.environment import NO_TELEMETRY
 
 COMMAND = str(Path(sys.executable).with_name("bandgate"))
 
@@ -32,12 +36,16 @@ _SETTINGS = ("PREFECT_", "MLFLOW_", "BANDGATE_")
 
 @dataclass(frozen=True, slots=True)
 class Timing:
-    """Wall seconds and peak bytes by stage. A page that processes share counts once."""
+    """Wall seconds and peak bytes by stage. A page that processes share counts once.
+
+    `cpu_seconds` are those of the command and of every process that it started.
+    """
 
     stages: dict[str, float]
     peaks: dict[str, int]
     trained: int
     ending: str
+    cpu_seconds: float
 
     @property
     def seconds(self) -> float:
@@ -56,12 +64,20 @@ def plain_environment() -> dict[str, str]:
 def time_run(
     folder: Path, flags: Sequence[str] = (), settings: Mapping[str, str] | None = None
 ) -> Timing:
-    """Run the study in `folder`. A stage lasts from its line of progress to the next stage's."""
+    """Run the study in `folder`."""
+    return time_command([COMMAND, "run", "study.yaml", *flags], folder, settings)
+
+
+def time_command(
+    command: Sequence[str], folder: Path, settings: Mapping[str, str] | None = None
+) -> Timing:
+    """Run a command in `folder`. A stage lasts from its line of progress to the next stage's."""
     stages: dict[str, float] = defaultdict(float)
     peaks: dict[str, int] = defaultdict(int)
     stage, since, trained, verdict = [FIRST_STAGE], time.perf_counter(), 0, ""
+    before = _cpu_of_children()
     with subprocess.Popen(
-        [COMMAND, "run", "study.yaml", *flags],
+        command,
         cwd=folder,
         env=plain_environment() | dict(settings or {}),
         stdout=subprocess.PIPE,
@@ -79,7 +95,40 @@ def time_run(
                     stages[stage[0]] += now - since
                     stage[0], since = following, now
     stages[stage[0]] += time.perf_counter() - since
-    return Timing(stages, peaks, trained, verdict or f"exit code {run.returncode}")
+    ending = verdict or f"exit code {run.returncode}"
+    return Timing(stages, peaks, trained, ending, _cpu_of_children() - before)
+
+
+def _cpu_of_children() -> float:
+    """Of those that have ended, with their own. A command waits for all that it starts."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@contextmanager
+def prefect_server() -> Iterator[dict[str, str]]:
+    """The settings that name a new Prefect server."""
+    port = free_port()
+    command = [Path(COMMAND).with_name("prefect"), "server", "start", "--port", str(port)]
+    with tempfile.TemporaryDirectory() as home:
+        settings = plain_environment() | NO_TELEMETRY | {"PREFECT_HOME": home}
+        with subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL) as server:
+            try:
+                while server.poll() is None and not _listens(port):
+                    time.sleep(0.5)
+                yield {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+            finally:
+                server.terminate()
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def print_table(columns: Sequence[str], rows: Mapping[str, Sequence[object]]) -> None:
