@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,15 @@ _ROUNDING = 1e-5  # by which a matrix product may part equal rows
 _MOST_POSITIVES = 5_000
 _IN_BUDGET_TO_CHOOSE, _IN_BUDGET_TO_MONITOR = 150, 50
 _FEWEST_NEGATIVES, _MOST_NEGATIVES = 10_000, 300_000
+
+
+class _Seen(NamedTuple):
+    """One checkpoint. `tied` is the share of the negatives that tie for the top."""
+
+    coverage: float
+    smoothed: NDArray[np.float64]
+    auc: float
+    tied: float
 
 
 class Checkpoints:
@@ -39,17 +48,23 @@ class Checkpoints:
         negatives = math.ceil(in_budget / data.budget)
         negatives = min(max(negatives, _FEWEST_NEGATIVES), _MOST_NEGATIVES)
         self.sample = subsample(sample, _MOST_POSITIVES, negatives, rng)
-        self._budget, self._held_out = data.budget, sample is not data.train
+        self._budget, self.held_out = data.budget, sample is not data.train
         weights = self.sample.weights
         self._weights = np.ones(len(self.sample.labels)) if weights is None else weights
         self._shares = self._weights[self.sample.labels] / self._weights[self.sample.labels].sum()
-        self._clear()
+        self.steps: list[int] = []
+        self._seen: list[_Seen] = []
 
     def emptied(self) -> Self:
         """A copy on the same rows, with no checkpoints yet."""
-        fresh = copy.copy(self)
-        fresh._clear()
-        return fresh
+        return self.only(())
+
+    def only(self, positions: Sequence[int]) -> Self:
+        """A copy with just the checkpoints at these positions."""
+        some = copy.copy(self)
+        some.steps = [self.steps[at] for at in positions]
+        some._seen = [self._seen[at] for at in positions]
+        return some
 
     def observe(self, step: int, scores: NDArray[np.floating]) -> None:
         """Note the scores that the model gives to `sample` after `step`."""
@@ -58,24 +73,26 @@ class Checkpoints:
         labels, weights = self.sample.labels, self._weights
         negatives = scores[~labels]
         rates = false_positive_rates(scores[labels], negatives, weights[~labels])
-        self._smoothed.append(1 / (1 + rates / self._budget))
-        self._aucs.append(float(1 - self._shares @ rates))
         top = float(scores.max())
-        self._tied.append(float(np.mean(negatives >= top - _ROUNDING * max(1, abs(top)))))
-        budget = as_budget(self._budget)
-        self._coverages.append(coverage(labels, scores, budget, weights=self.sample.weights))
+        seen = _Seen(
+            coverage(labels, scores, as_budget(self._budget), weights=self.sample.weights),
+            smoothed=1 / (1 + rates / self._budget),
+            auc=float(1 - self._shares @ rates),
+            tied=float(np.mean(negatives >= top - _ROUNDING * max(1, abs(top)))),
+        )
+        self._seen.append(seen)
         self.steps.append(step)
 
     def best(self, first: int = 0) -> int:
         """The position with the highest smoothed coverage, from position `first` on."""
-        return first + int(np.argmax([self._shares @ each for each in self._smoothed[first:]]))
+        return first + int(np.argmax([self._shares @ each.smoothed for each in self._seen[first:]]))
 
     def kept(self, first: int = 0) -> int:
         """The position of the latest checkpoint within one standard error of that best one.
 
         Training rows favour an overfitted state, so on them it is the last unless that collapsed.
         """
-        if not self._held_out and not self.collapsed():
+        if not self.held_out and not self.collapsed():
             return len(self.steps) - 1
         best = self.best(first)
         return max(at for at in range(len(self.steps)) if not self._trails(at, best, errors=1))
@@ -83,12 +100,12 @@ class Checkpoints:
     def collapsed(self) -> bool:
         """Whether the last checkpoint is a third worse than the best one, and significantly so."""
         best = self.best()
-        left, most = (self._shares @ self._smoothed[at] for at in (-1, best))
+        left, most = (self._shares @ self._seen[at].smoothed for at in (-1, best))
         return bool(left < most * 2 / 3) and self._trails(-1, best, errors=3)
 
     def reversed(self) -> bool:
         """Whether the last checkpoint's AUC is significantly below one half."""
-        return self._aucs[-1] < 0.5 - chance_margin(self.sample.labels, self._weights)
+        return self._seen[-1].auc < 0.5 - chance_margin(self.sample.labels, self._weights)
 
     def record(
         self,
@@ -97,25 +114,18 @@ class Checkpoints:
         problems: Sequence[str] = (),
     ) -> TrainingRecord:
         """The fit's record, with the checkpoint at position `kept` as the result."""
-        if (tied := self._tied[kept]) > 0.5:
+        if (tied := self._seen[kept].tied) > 0.5:
             degenerate = (
                 f"The scores are degenerate: {tied:.0%} of the negatives tie for the top. "
                 "Add features that vary, or loosen the regularisation."
             )
             problems = [degenerate, *problems]
-        every = {self._curve_name: self._coverages, **(curves or {})}
+        every = {self._curve_name: [each.coverage for each in self._seen], **(curves or {})}
         lists = {name: list(curve) for name, curve in every.items()}
         return TrainingRecord(self.steps, lists, self.steps[kept], list(dict.fromkeys(problems)))
 
-    def _clear(self) -> None:
-        self.steps: list[int] = []
-        self._coverages: list[float | None] = []
-        self._smoothed: list[NDArray[np.float64]] = []
-        self._tied: list[float] = []
-        self._aucs: list[float] = []
-
     def _trails(self, at: int, best: int, *, errors: float) -> bool:
-        shares, gaps = self._shares, self._smoothed[best] - self._smoothed[at]
+        shares, gaps = self._shares, self._seen[best].smoothed - self._seen[at].smoothed
         gap = shares @ gaps
         return bool(gap > errors * np.linalg.norm(shares * (gaps - gap)))
 

@@ -73,11 +73,12 @@ def _fit_curve(column: NDArray[np.float64]) -> NDArray[np.float64]:
     from scipy.special import ndtri  # slow to import, and scoring does not need it
 
     values, counts = np.unique(column, return_counts=True)
-    midranks = (np.cumsum(counts) - counts / 2) / len(column)
+    shares, midranks = counts / len(column), (np.cumsum(counts) - counts / 2) / len(column)
     median = values[np.abs(midranks - 0.5).argmin()]
-    deviation = np.median(np.abs(column[column != median] - median))
+    distances = np.sort(np.abs(column[column != median] - median))  # quicker than np.median
+    deviation = (distances[len(distances) // 2] + distances[(len(distances) - 1) // 2]) / 2
     softened = np.arcsinh((values - median) / (_LINEAR_DEVIATIONS * deviation))
-    blend = _standard(_standard(ndtri(midranks), counts) + _standard(softened, counts), counts)
+    blend = _standard(_standard(ndtri(midranks), shares) + _standard(softened, shares), shares)
     # Amounts span orders of magnitude above their least value, and need their knots there.
     from_least = values[0], values[1 + len(values) // 100] - values[0]
     centre, spread = min((median, deviation), from_least, key=lambda grid: _crowding(values, *grid))
@@ -89,13 +90,14 @@ def _fit_curve(column: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def _crowding(values: NDArray[np.float64], centre: float, spread: float) -> int:
     """The most of the rising `values` that would lie between two knots."""
-    places = np.arcsinh((values - centre) / spread)
-    return int(np.diff(places.searchsorted(np.linspace(places[0], places[-1], _KNOTS))).max())
+    first, last = np.arcsinh((values[[0, -1]] - centre) / spread)
+    knots = np.sinh(np.linspace(first, last, _KNOTS)[1:-1]) * spread + centre
+    return int(np.diff(values.searchsorted(knots), prepend=0, append=len(values) - 1).max())
 
 
-def _standard(values: NDArray[np.float64], counts: NDArray[np.int64]) -> NDArray[np.float64]:
-    centred = values - (values * counts).sum() / counts.sum()
-    return centred / np.sqrt((centred**2 * counts).sum() / counts.sum())
+def _standard(values: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
+    centred = values - (values * shares).sum()
+    return centred / np.sqrt((centred**2 * shares).sum())
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from bandgate.learn.preprocessing import Levels, Numbers
 
 NETWORK_FORMAT = 1
 _FILE = "network.npz"
-_CHUNK = 1024
+_CHUNK = 2048
 _PATH_POINTS = 16
 
 Matrix = NDArray[np.float32]

@@ -5,11 +5,11 @@ A user's own has the same form, `f(scores, batch, **with)`, but takes tensors an
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
 
 from bandgate.learn.quantiles import Scores, tail_quantiles
 from bandgate.learn.search import searching
@@ -93,12 +93,16 @@ class Outranked:
 
 def log_loss(scores: Scores, positives: int) -> tuple[float, Scores]:
     """That of logits whose first are the positives, with equal total weight on each class."""
-    margins, shares = scores.copy(), np.full_like(scores, 0.5 / (len(scores) - positives))
-    margins[:positives] *= -1
-    shares[:positives] = 0.5 / positives
-    gradient = expit(margins) * shares
-    gradient[:positives] *= -1
-    return float((np.log1p(np.exp(-np.abs(margins))) + np.maximum(margins, 0)) @ shares), gradient
+    signs, shares = _signs_and_shares(len(scores), positives, scores.dtype)
+    margins = scores * signs
+    losses = np.log1p(np.exp(-np.abs(margins))) + np.maximum(margins, 0)
+    return float(losses @ shares), np.exp(margins - losses) * signs * shares
+
+
+@lru_cache(maxsize=8)
+def _signs_and_shares(rows: int, positives: int, dtype: np.dtype[Any]) -> tuple[Scores, Scores]:
+    counts = [positives, rows - positives]
+    return np.repeat([-1, 1], counts).astype(dtype), (0.5 / np.repeat(counts, counts)).astype(dtype)
 
 
 def cross_entropy(scores: Scores, batch: Batch[Any]) -> Gradient:

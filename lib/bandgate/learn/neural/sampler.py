@@ -19,10 +19,10 @@ Positions = NDArray[np.int64]
 POSITIVES, _OTHERS = 256, 640
 _MINED = 256  # Of the others.
 _JITTER_ROWS = 4096
-_ROWS_FOR_SHARES = 8192
+_ROWS_FOR_SHARES = _DRAWN_AT_ONCE = 8192
 # More would be unbiased for a narrow band, but would let one row fill it.
 _MOST_COPIES = 16
-_ROWS_AT_ONCE = 16_384
+_ROWS_AT_ONCE = 4096
 _FEWEST_IN_BAND = 16
 _TOP_ROWS_WANTED = 4096
 # Scanning this many rows costs about as much as a step.
@@ -44,10 +44,19 @@ class Stratum:
         uneven = weights is not None and np.ptp(weights[rows]) > 0
         self.weights = weights if uneven else None
         self._cumulative = None if self.weights is None else np.cumsum(self.weights[rows])
+        self._ready: dict[int, list[Positions]] = {}
 
     def draw(self, count: int, rng: np.random.Generator) -> Positions:
         """One random row from each of `count` equal slices of the total weight."""
-        points, slices = rng.random(count) + np.arange(count), max(1, count)
+        if not (ready := self._ready.setdefault(count, [])):
+            ready.extend(self._draws(count, rng))
+        return ready.pop()
+
+    def _draws(self, count: int, rng: np.random.Generator) -> Positions:
+        """Those of several steps, which cost little more than one's."""
+        steps, slices = max(1, _DRAWN_AT_ONCE // max(1, count)), max(1, count)
+        points = rng.random((steps, count))
+        points += np.arange(count)
         if self._cumulative is None:
             places = (points * (len(self.rows) / slices)).astype(np.int64)
         else:

@@ -94,6 +94,8 @@ def _run(
 
     def on_training_rows(*positions: int) -> Checkpoints:
         """Faults are judged there, because drift and overfitting lower validation too."""
+        if not checkpoints.held_out:
+            return checkpoints.only(positions)
         found = Checkpoints(replace(data, validation=None), rng)
         rows = trainer.prepare(found.sample.features)
         for at in positions:

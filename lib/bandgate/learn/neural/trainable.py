@@ -15,7 +15,7 @@ from scipy import sparse
 from bandgate.learn.neural.network import Matrix, layers, shapes
 from bandgate.learn.preprocessing import Levels, Numbers
 
-_CHUNK = 1024
+_CHUNK = 2048
 
 
 @dataclass(frozen=True, slots=True)
