@@ -32,7 +32,7 @@ from benchmarks.real_tables.folds import TABLES, Table
 from benchmarks.speed.timing import print_table
 
 RELEASE = Path(__file__).parents[2] / "tests" / "fixtures" / "release-0.1.0"
-MODELS = ("network", "blend", "lightgbm", "two-step", "surrogate")
+MODELS = ("network", "blend", "surrogate")
 WIDE = ("polish_bankruptcy", "hospital_readmission")
 ONLY_THE_BLEND = {
     "arms": {"blend": {"learner": "blend"}, "ce": {"loss": "cross-entropy"}},
@@ -49,7 +49,7 @@ peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM
 heavy = sorted({"torch", "prefect", "mlflow"} & set(sys.modules))
 print(json.dumps([time.process_time(), int(peak.split()[1]) / 1024, heavy, scores]))
 """
-_LOADS, _ROWS, _ROUNDS, _SLOW_ROWS = 3, 200, 5, 10
+_LOADS, _ROWS, _ROUNDS, _SLOW_ROWS = 3, 200, 5, 5
 
 
 def loaded(python: str, model: Path) -> dict[str, Any]:
@@ -119,7 +119,8 @@ def one_row(table: Table, frame: pd.DataFrame, out: Path) -> list[str]:
             "dict": [partial(model.score, row) for row in dicts],
             "frame": [partial(on_frame.predict_proba, named.iloc[[row]]) for row in at],
             "array": [partial(on_array.predict_proba, coded[[row]]) for row in at],
-            "reader": [partial(model.score, features.iloc[[row]]) for row in at[:_SLOW_ROWS]],
+            "own frame": [partial(model.score, named.iloc[[row]]) for row in at],
+            "reader": [partial(model.score, row, read={}) for row in dicts[:_SLOW_ROWS]],
         }
     )
     ratios = (f"{times['dict'] / times[name]:.2f}" for name in ("frame", "array"))
@@ -156,7 +157,13 @@ def main() -> None:
                 for table in TABLES
                 if table.name in names
             }
-            times = ["A dict, ms", "LightGBM, DataFrame", "LightGBM, NumPy", "A DataFrame"]
+            times = [
+                "A dict, ms",
+                "LightGBM, DataFrame",
+                "LightGBM, NumPy",
+                "A DataFrame",
+                "As a file",
+            ]
             print()
             print_table(["Columns", *times, "Of the DataFrame's", "Of NumPy's"], rows)
         if "history" in parts:

@@ -128,6 +128,8 @@ class Model:
         bare = top is None and read is None and type(reasons) is int and not reasons
         if bare and (features := self._plain_row(rows)) is not None:
             scored = self.predict(features)
+            if isinstance(rows, pd.DataFrame):
+                scored.index = rows.index
             scored.attrs["findings"] = []
             return scored
         frame = to_frame(rows)

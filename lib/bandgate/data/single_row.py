@@ -31,6 +31,7 @@ _FLOATS = {float, np.float64}
 _INTEGERS = {int, np.int64, np.int32, np.int16, np.int8}
 _WHOLE = {*_INTEGERS, bool, np.bool_}
 _NUMBERS = _FLOATS | _WHOLE
+_GAPS = {type(None), type(pd.NA), type(pd.NaT)}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:[0-5]\d)?)?", re.A)
 _DECIMAL = re.compile(r"\d{1,15}(\.\d+)?")
 _OTHER_NUMBER = re.compile(r"[-+.\de]+|true|false")
@@ -47,24 +48,29 @@ class RowEncoder:
 
     def __init__(self, encoding: Encoding, options: ReadOptions) -> None:
         self._request = features_request(IN_MEMORY, encoding, options)
-        self._usable = not encoding.transforms
-        features = encoding.features if self._usable else ()
+        features = () if encoding.transforms else encoding.features
         self._columns = [_KINDS[each.kind](each, encoding, options) for each in features]
         self._texts = [(at, each) for at, each in enumerate(self._columns) if type(each) is _Text]
         self._layout: tuple[list[object], list[int], list[int]] = ([], [], [])
 
-    def __call__(self, rows: object) -> NDArray[np.float32] | None:
-        """The features of a dict, alone or in a list, or None if it is not a plain row."""
+    def __call__(self, rows: Any) -> NDArray[np.float32] | None:
+        """The features of a dict, alone or in a list, or of a DataFrame's only row, if plain."""
         row = rows[0] if type(rows) is list and len(rows) == 1 else rows
-        if not (self._usable and type(row) is dict and row):
+        if type(row) is dict:
+            keys, cells = list(row), list(row.values())
+        elif type(rows) is pd.DataFrame and len(rows) == 1:
+            keys, cells = rows.columns.tolist(), rows.to_numpy(object)[0].tolist()
+        else:
             return None
         try:
-            return np.array([self._encoded(row)], np.float32)
+            return np.array([self._encoded(keys, cells)], np.float32)
         except _NotPlain:
             return None
 
-    def _encoded(self, row: dict[object, Any]) -> list[Any]:
-        cells, (wanted, others) = list(row.values()), self._places(list(row))
+    def _encoded(self, keys: list[object], cells: list[Any]) -> list[Any]:
+        if not (self._columns and keys):
+            raise _NotPlain
+        wanted, others = self._places(keys)
         if not all(pd.api.types.is_scalar(cells[at]) for at in others):
             raise _NotPlain
         values: list[Any] = [
@@ -100,7 +106,7 @@ class _Column:
         self._may_be_blank, self._may_be_unseen = single_row_allowance(encoding, feature.name)
 
     def __call__(self, cell: Any) -> float | str:
-        if self._may_be_blank and (cell is None or cell is pd.NaT or _is_nan(cell)):
+        if self._may_be_blank and _is_gap(cell):
             return math.nan
         raise _NotPlain
 
@@ -112,7 +118,11 @@ class _Number(_Column):
         assert isinstance(known, NumberType)
         self._limits = Limits.of(known.range) if known.range else None
         self._low, self._high = _unquestioned(known)
-        self._markers = {*number_or_gap(pd.Series(options.missing, dtype="str")).dropna()}
+        markers = number_or_gap(pd.Series(options.missing, dtype="str")).dropna().to_numpy()
+        self._markers = {
+            *markers.tolist(),
+            *markers.clip(-LARGEST, LARGEST).astype(np.float32).tolist(),
+        }
         self._flags = known.flag and ({1} if known.range and not known.range.has_zeros else {0, 1})
 
     def __call__(self, cell: Any) -> float | str:
@@ -215,8 +225,8 @@ class _Text(_Column):
 _KINDS: Mapping[str, type[_Column]] = {"number": _Number, "time": _Time, "text": _Text}
 
 
-def _is_nan(cell: Any) -> bool:
-    return type(cell) in _FLOATS and math.isnan(cell)
+def _is_gap(cell: Any) -> bool:
+    return math.isnan(cell) if type(cell) in _FLOATS else type(cell) in _GAPS
 
 
 def _unquestioned(known: NumberType) -> tuple[float, float]:

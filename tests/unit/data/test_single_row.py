@@ -141,6 +141,21 @@ def test_random_rows_in_any_order_and_spelling_are_scored_as_by_the_reader(table
     assert not all(plain)
 
 
+@pytest.mark.parametrize("storage", ["numpy", "narrow", "numpy_nullable", "pyarrow"])
+def test_a_frames_only_row_is_scored_as_by_the_reader_whatever_holds_it(table, encoding, storage):
+    frame = table.drop(columns=["rate", "local"])[:8].set_axis(list("abcdefgh"))
+    frame.loc["a", "balance"], model = 0.1, model_of(encoding, list(frame), {"missing": ["0.1"]})
+    if storage == "narrow":
+        frame = frame.astype(
+            {"balance": "f4", "count": "u1", "channel": "category", "code": object}
+        )
+    elif storage != "numpy":
+        frame = frame.convert_dtypes(dtype_backend=storage)
+    plain = [assert_as_by_the_reader(model, frame[at : at + 1]) for at in range(8)]
+    assert any(plain[1:])
+    assert not plain[0]
+
+
 def test_any_other_row_gets_the_readers_warning_or_error(encoding):
     model = model_of(encoding, ["amount", "channel"], {})
     with pytest.warns(UserWarning, match="channel"):
