@@ -57,7 +57,7 @@ def gradients(loss: Tensor, *leaves: Tensor) -> list[Matrix]:
     if not loss.requires_grad:
         return [np.zeros(each.shape, np.float32) for each in leaves]
     found = torch.autograd.grad(loss, leaves, materialize_grads=True)
-    return [each.cpu().contiguous().numpy() for each in found]
+    return [each.detach().cpu().contiguous().numpy() for each in found]
 
 
 def differentiated(loss: Callable[[Tensor, Batch[Tensor]], object], device: str) -> Loss:
