@@ -99,6 +99,13 @@ def test_the_stored_model_has_the_librarys_margins_with_categories_weights_and_s
     assert all(path.name.isdigit() for path in Path().iterdir())
 
 
+def test_an_xgboost_that_would_take_categories_for_numbers_is_refused(data, monkeypatch):
+    monkeypatch.setattr("xgboost.__version__", "3.1.3")
+
+    with pytest.raises(BandgateError, match=r"3\.2 or newer"):
+        fitted(XGB, data)
+
+
 @pytest.mark.parametrize("estimator", [XGB, LGBM, CAT])
 def test_contributions_add_up_to_the_score_and_name_the_causes(estimator, data):
     (scorer, _), rows = fitted(estimator, data), data.validation.features[:200]

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import catboost
 import lightgbm
@@ -248,6 +249,9 @@ def test_xgboost_takes_a_new_category_as_a_gap_and_is_refused_if_it_lost_its_cod
     later = RAW.assign(**{"shop code": RAW["shop code"].replace("12", "new")})
     blank = CODED.assign(**{"shop code": CODED["shop code"].mask(RAW["shop code"] == "12")})
     assert np.array_equal(raw_scores(model, later, None), model.predict(blank, output_margin=True))
+
+    with patch("xgboost.__version__", "3.1.3"), pytest.raises(BandgateError, match="Upgrade it"):
+        raw_scores(model, RAW, None)
 
     codes = CODED.assign(**{"shop code": CODED["shop code"].cat.codes}).to_numpy()
     model.set_params(feature_types=["q", "c", "q", "q"]).fit(codes, LABELS)

@@ -125,11 +125,29 @@ class XGBoost(Booster):
     def names(self) -> Sequence[str]:
         return self.model.feature_names or ()
 
+    @classmethod
+    def for_fitting(cls, frame: pd.DataFrame) -> pd.DataFrame:
+        if not frame.select_dtypes("category").columns.empty:
+            cls._require_categories()
+        return super().for_fitting(frame)
+
+    @staticmethod
+    def _require_categories() -> None:
+        """An older XGBoost takes a frame of pandas 3 for an array, and so codes for amounts."""
+        import xgboost
+
+        if tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 2):
+            raise BandgateError(
+                f"XGBoost {xgboost.__version__} would take categories for numbers. Upgrade it to "
+                "3.2 or newer."
+            )
+
     def as_trained(self, raw: pd.DataFrame) -> pd.DataFrame:
         """XGBoost refuses a category that it never saw, so that one becomes a gap."""
         kinds = self.model.feature_types or ()
         if not (columns := [raw.columns[at] for at, kind in enumerate(kinds) if kind == "c"]):
             return raw
+        self._require_categories()
         stored = self.model.get_categories(export_to_arrow=True).to_arrow()
         known = {name: values for name, (_, values) in zip(raw, stored, strict=False)}
         if lost := [name for name in columns if known.get(name) is None]:
