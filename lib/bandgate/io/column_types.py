@@ -7,7 +7,8 @@ refused. No value is ever rescaled by a guess.
 
 import re
 from dataclasses import dataclass, replace
-from math import ceil, floor, log, log10
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from math import log
 from typing import Literal, Self
 
 import numpy as np
@@ -102,8 +103,9 @@ class Range:
         low, high = np.quantile(sized, [0.001, 0.999])
         small, median, large = np.quantile(np.abs(sized), [0.01, 0.5, 0.99])
         return cls(
-            *(_one_digit(low, up=False), _one_digit(high, up=True)),
-            *(_one_digit(small, up=False), float(f"{median:.0e}"), _one_digit(large, up=True)),
+            *(_one_digit(low, ROUND_FLOOR), _one_digit(high, ROUND_CEILING)),
+            *(_one_digit(small, ROUND_FLOOR), float(f"{median:.0e}")),
+            _one_digit(large, ROUND_CEILING),
             has_zeros=bool((values == 0).any()),
             whole=_all_whole(sized),
         )
@@ -428,9 +430,5 @@ def _sample(column: pd.Series) -> pd.Series:
     return column.iloc[:: max(1, len(column) // _SAMPLED)]
 
 
-def _one_digit(value: float, *, up: bool) -> float:
-    if not value:
-        return 0.0
-    exponent = floor(log10(abs(value)))
-    digit = round(value / 10.0**exponent, 6)
-    return float(f"{ceil(digit) if up else floor(digit)}e{exponent}")
+def _one_digit(value: float, rounding: str) -> float:
+    return float(Context(prec=1, rounding=rounding).create_decimal(f"{value:.6e}"))

@@ -38,9 +38,5 @@ def download(url: str, folder: Path) -> int:
         )
     for file, each in copies.items():
         file.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            store.open_input_stream(each.path, compression=None) as source,
-            file.open("wb") as copy,
-        ):
-            shutil.copyfileobj(source, copy, _BYTES_AT_ONCE)
+        fs.copy_files(each.path, str(file.absolute()), store, chunk_size=_BYTES_AT_ONCE)
     return size
