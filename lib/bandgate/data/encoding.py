@@ -24,7 +24,7 @@ from bandgate.io.cells import (
     is_text,
     is_time,
     per_value,
-    single_spaced,
+    plain_typography,
 )
 from bandgate.io.column_types import ColumnType, NumberType, TextType, TimeType, fit_type
 from bandgate.io.numbers import Notation, compacted, loose_keys, to_numbers
@@ -79,7 +79,9 @@ class Feature:
         codes = _positions(filled, self.codes)
         if (unknown := np.isnan(codes)).any():
             keys = loose_keys(filled[unknown])
-            loose, spaced = (_positions(k, self.loose_codes) for k in (keys, single_spaced(keys)))
+            loose, spaced = (
+                _positions(k, self.loose_codes) for k in (keys, plain_typography(keys))
+            )
             codes[unknown] = np.where(np.isnan(loose), spaced, loose)
         codes[values.isna().to_numpy()] = np.nan
         return pd.Series(codes, values.index, copy=False)

@@ -13,7 +13,7 @@ from bandgate.core.errors import listing
 from bandgate.core.rows import BLANK_SEGMENT, MAX_SEGMENTS, Rows, Segmentation
 from bandgate.data.hashing import Hashes, identifier_hashes, joined, mix, plain_identifiers
 from bandgate.data.reviews import Reviews
-from bandgate.io.cells import counted, first, single_spaced
+from bandgate.io.cells import counted, first, plain_typography
 from bandgate.study import Layout
 
 ROLES = ("id", "time", "group", "entity", "weight", "amount", "reviewed", "propensity")
@@ -154,7 +154,7 @@ def _spellings(column: pd.Series) -> tuple[np.ndarray, pd.Series, pd.Series]:
     order, values = pd.factorize(pd.Series(stored).astype("str"), sort=True, use_na_sentinel=False)
     codes = order[codes]
     typed = plain_identifiers(pd.Series(values)).fillna(BLANK_SEGMENT)
-    keys = single_spaced(typed.str.casefold())
+    keys = plain_typography(typed.str.casefold())
     commonest_first = np.argsort(-np.bincount(codes), kind="stable")
     named = typed.iloc[commonest_first].groupby(keys).transform("first")
     return codes, typed, named.sort_index()

@@ -25,6 +25,12 @@ STRAY_REMEDY = (
     "If the column holds codes, list the column under `read.text`."
 )
 
+_TYPOGRAPHY = {
+    "[ \u00a0\u202f]+": " ",
+    "[\u2018\u2019]": "'",
+    "[\u201c\u201d]": '"',
+    "[\u2013\u2014]": "-",
+}
 _SHOWN_LENGTH = 40
 _SHOWN_PROBLEMS = 3
 
@@ -96,9 +102,11 @@ def as_text(column: pd.Series, missing: Collection[str] = GAPS) -> pd.Series:
     return (text.mask(gaps) if gaps.any() else text).set_axis(column.index).rename(column.name)
 
 
-def single_spaced(text: pd.Series) -> pd.Series:
-    """Text with one ordinary space for each run of them, or of no-break spaces."""
-    return text.str.replace("[ \u00a0\u202f]+", " ", regex=True)
+def plain_typography(text: pd.Series) -> pd.Series:
+    """Text with single, ordinary spaces, and without the quotes and dashes of autocorrection."""
+    for typeset, plain in _TYPOGRAPHY.items():
+        text = text.str.replace(typeset, plain, regex=True)
+    return text
 
 
 def per_value(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:

@@ -27,6 +27,7 @@ _CODE = r"0\d"
 _LETTERED_CODE = r"[A-Z]\d[\dA-Z][\dA-Z.]*"  # V57 beside 250.83, as in a list of diagnoses
 _UNIT = rf"{_CURRENCY}| [^\d\s]{{1,4}}$"
 _ACCOUNTING = r"\(?[\d.,]+[)-]?"  # (12.50), 12.50- or 1,23,456
+_NEGATIVE_DECIMAL = r"\([\d.,]+[.,]\d+\)|[\d.,]+[.,]\d+-"
 _TRUTH = {"true": "1", "false": "0"}
 _MAX_STRAYS = 10
 _MAX_CODES = 20
@@ -213,6 +214,7 @@ def _seem_quantities(values: pd.Series) -> bool:
     """Whether all but a few values are numbers, too varied to be a list of codes."""
     bare = values.str.replace(_UNIT, "", regex=True).str.strip()
     measures = _fits(bare, ".") | _fits(bare, ",")
+    measures |= bare.str.fullmatch(_NEGATIVE_DECIMAL)
     if 2 * measures.sum() >= len(values):
         measures |= bare.str.fullmatch(_ACCOUNTING)
     if values[~measures].str.fullmatch(_LETTERED_CODE).any():

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from bandgate.core.errors import BandgateError
 from bandgate.data.history.tables import require_times
 from bandgate.data.history.training import define, study_features
 from bandgate.data.loading import read_tables
+from bandgate.io.cells import first
 from bandgate.io.formats import open_source, readable
 from bandgate.io.request import Request
 from bandgate.io.writers import check_writable, is_as_written, write_table
@@ -29,6 +31,11 @@ def history_features(study: Study) -> pd.DataFrame:
         )
     for reading in readings:
         require_times(reading, history)
+        if study.amount in history.numbers and (bad := np.isinf(reading.frame[study.amount])).any():
+            raise BandgateError(
+                f"{reading.path}, {reading.locate(first(bad))}: the amount {study.amount!r} is "
+                "not a finite number. Correct it, or list it under `read.missing`."
+            )
     frames = [reading.frame for reading in readings]
     features = pd.concat(study_features(history, frames), ignore_index=True)
     if study.id:

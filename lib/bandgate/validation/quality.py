@@ -14,7 +14,7 @@ from bandgate.data.folds import SPLITS, Assignment, describe_split
 from bandgate.data.hashing import identifier_hashes
 from bandgate.data.loading import feature_columns
 from bandgate.data.roles import Table
-from bandgate.io.cells import counted, first, is_text, is_time, single_spaced
+from bandgate.io.cells import counted, first, is_text, is_time, plain_typography
 from bandgate.io.column_names import name_key
 from bandgate.io.column_types import ColumnType, TimeType
 from bandgate.study import Layout, Study
@@ -136,7 +136,7 @@ def _has_respellings(column: pd.Series) -> bool:
     """Among the values that are common enough for a code. A rarer one borrows a common one's."""
     counts = column.value_counts(sort=False).nlargest(MAX_CODES)
     common = pd.Series(counts.index[counts >= MIN_CATEGORY_ROWS], dtype="str")
-    return not single_spaced(common.str.casefold()).is_unique
+    return not plain_typography(common.str.casefold()).is_unique
 
 
 def _seem_measured(column: pd.Series) -> bool:

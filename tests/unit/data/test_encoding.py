@@ -92,10 +92,10 @@ def test_a_frame_from_elsewhere_encodes_alike(encoding):
     assert encoding.transform(frame.head(0)).shape == (0, 4)
 
 
-def test_a_code_is_recognised_despite_its_spaces():
-    frame = pd.DataFrame({"code": ["in store", "web"] * 5})
-    scored = pd.DataFrame({"code": ["in\u00a0store", "In  Store", "instore", "NULL"]})
-    assert_array_equal(Encoding.fit(frame).transform(scored)[:, 0], [0, 0, NAN, NAN])
+def test_a_code_is_recognised_despite_its_spaces_and_quotes():
+    frame = pd.DataFrame({"code": ["in store", "web's"] * 5})
+    scored = pd.DataFrame({"code": ["in\u00a0store", "In  Store", "instore", "NULL", "web\u2019s"]})
+    assert_array_equal(Encoding.fit(frame).transform(scored)[:, 0], [0, 0, NAN, NAN, 1])
 
 
 def test_codes_that_differ_only_in_zeros_stay_apart():

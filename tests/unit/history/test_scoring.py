@@ -152,6 +152,9 @@ def test_lesser_shortfalls_are_findings(trained):
         (lambda rows: rows.assign(card=rows["card"].str.upper()), "card", "0% of the rows"),
         (lambda rows: rows[::6], "at", "a sample"),
         (lambda rows: rows.assign(fraud=0), "fraud", "No earlier row is positive"),
+        (lambda rows: rows.assign(channel=None), "channel", "earlier rows, 'channel' is blank"),
+        (lambda rows: rows.assign(channel=rows["channel"].str[0]), "channel", "does not know"),
+        (lambda rows: rows.assign(amount=rows["amount"] * 100), "amount", "Check its unit"),
     ],
 )
 def test_a_history_that_is_long_enough_but_not_whole_is_a_finding(trained, spoilt, column, cause):

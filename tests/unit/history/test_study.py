@@ -136,6 +136,14 @@ def test_the_command_replaces_earlier_features_and_no_other_file(capsys):
     assert "`history`" in capsys.readouterr().err
 
 
+def test_the_command_takes_no_unreadable_amount_for_a_blank(capsys):
+    frame = cards(100).astype({"amount": str})
+    frame.loc[3, "amount"] = "about 12"
+    write(frame, data="payments.csv", amount="amount")
+    assert main(["features", "study.yaml", "--out", "f.csv"]) == 2
+    assert "line 5: the amount 'amount' is not a finite number" in capsys.readouterr().err
+
+
 def test_one_outcome_that_labels_all_rows_of_a_key_draws_a_warning():
     frame = cards(4000)
     assert "history-labels" not in checks_of(frame)

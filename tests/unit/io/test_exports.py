@@ -139,6 +139,13 @@ def test_a_refund_matters_only_on_a_positive(save):
     assert "negative" in load_table(save("y,eur\n0,5\n1,-7\n"), layout).checks[0].message
 
 
+@pytest.mark.parametrize("form", ["({}.50)", "{}.50-"])
+def test_mostly_negative_amounts_in_accounting_form_are_no_categories(save, form):
+    reading = read(Request(save(pd.DataFrame({"eur": ["1.50", *map(form.format, range(1, 40))]}))))
+    with pytest.raises(BandgateError, match=r"line 3: .* not a number like the others"):
+        reading.require_settled(["eur"])
+
+
 def test_far_dates_in_int96_do_not_wrap_around(tmp_path):
     dates = pd.Series(["9999-12-31", "2024-01-31"], dtype="datetime64[us]")
     path = tmp_path / "spark.parquet"

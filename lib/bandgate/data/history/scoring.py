@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bandgate.core.errors import BandgateError
 from bandgate.data.encoding import Encoding
 from bandgate.data.features import read_features
-from bandgate.data.findings import Finding
+from bandgate.data.findings import Finding, check_rows
 from bandgate.data.history.reach import MissingHistory
 from bandgate.data.history.sums import Positions
 from bandgate.data.history.tables import features_of, require_times, together
@@ -145,7 +145,19 @@ def scoring_features(
             f"{error} Give all earlier rows, with the labels known so far, as --history FILE or, "
             "in Python and in a request, as `history`."
         ) from None
-    return found.features(), findings
+    return found.features(), [*findings, *_misfits(encoding, found)]
+
+
+def _misfits(encoding: Encoding, found: ScoredHistory) -> Iterator[Finding]:
+    """The columns of `of` that are blank, recoded or in another unit in the earlier rows."""
+    history, earlier = found.history, np.delete(np.arange(len(found.events)), found.places)
+    if not (len(earlier) and len(found.places)):
+        return
+    names = [*history.numbers, *history.categories]
+    features = tuple(f for f in encoding.features if f.name in history.categories)
+    summarised = Encoding(features, {}, {n: encoding.inputs[n] for n in names}, encoding.counts)
+    for each in check_rows(summarised, found.events, earlier):
+        yield Finding(each.column, "history", f"In the earlier rows, {each.message}")
 
 
 def with_features(parts: Iterable[Reading], features: pd.DataFrame | None) -> Iterator[Reading]:
