@@ -6,6 +6,7 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.end_to_end.faulty import stalled
@@ -36,9 +37,14 @@ def unfinished_flow_runs(study_name):
 
 
 def test_a_run_killed_at_each_stage_in_turn_resumes_to_the_same_verdict(
-    with_prefect, run, study, mlflow, workdir
+    with_prefect, run, mlflow, workdir
 ):
-    for stage in ("Validating", "Splitting", "[2/3] new seed", "Scoring the test", "Writing"):
+    rows = np.arange(12_000)
+    table = payments().assign(card=rows % 300, at=np.datetime64("2026-01-01") + rows // 100)
+    arms = {"new": {"learner": "tests.end_to_end.faulty:Noisy", "history": True}}
+    keys = {"time": "at", "folds": 2, "history": {"by": "card", "windows": "7d"}, "seeds": 1}
+    study = write_study(table, name=workdir.name, incumbent="live", arms=arms, **keys)
+    for stage in ("Validating", "Splitting", "[3/8] new", "Scoring the test", "Writing"):
         with started("run", study, "--out", "out") as command:
             next(line for line in command.stderr if line.startswith(stage))
             command.kill()
@@ -48,7 +54,7 @@ def test_a_run_killed_at_each_stage_in_turn_resumes_to_the_same_verdict(
 
     result, resumed = run(study)
 
-    assert result.err.count("(reused)") == 4
+    assert result.err.count("(reused)") == 9
     assert mlflow.where(RUNNING) == []
     assert unfinished_flow_runs(workdir.name) == []
     assert len(mlflow.where("tags.stage = 'study' and attributes.status = 'KILLED'")) == 5
