@@ -23,6 +23,7 @@ Batches = Iterator[pa.RecordBatch]
 Fetch = Callable[[int], Sequence[Sequence[Any]]]
 
 _CONNECT_SECONDS = "10"
+_SQLITE_STEPS = 100_000
 _ROWS_AT_ONCE, _ROWS_FETCHED = 2**16, 2**11
 _ENDING = re.compile(r";\s*(?:--[^\n']*(?:\n\s*|\Z))*\Z")
 _NO_ROWS = "the statement returns no rows. Give one that starts with `select` or `with`."
@@ -75,6 +76,7 @@ def _duckdb(file: Path | None, query: str) -> Batches:
 def _sqlite(file: Path | None, query: str) -> Batches:
     place = f"{file.resolve().as_uri()}?mode=ro" if file else ":memory:"
     with closing(sqlite3.connect(place, uri=True)) as connection:
+        connection.set_progress_handler(lambda: 0, _SQLITE_STEPS)  # lets Python notice Ctrl-C
         cursor = connection.execute(query)
         yield from _of_rows([column[0] for column in cursor.description or ()], cursor.fetchmany)
 

@@ -26,7 +26,7 @@ _DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, zipfile.BadZipFile)
 _BINARY_SUFFIXES = {".parquet", ".pq", ".arrow", ".feather", ".xlsx"}
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _NO_MEMORY = re.compile(
-    r"MemoryError|bad_alloc|alloc\w* (of size|memory|fail)|launch worker thread", re.I
+    r"MemoryError|Out of Memory|bad_alloc|alloc\w* (of size|memory|fail)|launch worker thread", re.I
 )
 _FORMATS = "Save it as Parquet, CSV, TSV, JSON Lines, Arrow or xlsx."
 
@@ -60,14 +60,19 @@ def readable(path: Path) -> Iterator[None]:
     except PermissionError:
         raise BandgateError(f"{path}: reading it is not permitted. Check its owner.") from None
     except (*_DAMAGE, MemoryError, pa.ArrowException, pd.errors.OutOfBoundsDatetime) as error:
-        if isinstance(error, MemoryError) or _NO_MEMORY.search(repr(error)):
-            raise Unfinished(
-                f"{path}: memory ran out while it was being read. Give the process more memory, "
-                "or export fewer rows or columns."
-            ) from None
+        require_memory(error, path)
         raise BandgateError(
             f"{path}: it is damaged, cut short or inconsistent ({error}). Export it again."
         ) from error
+
+
+def require_memory(error: Exception, table: object) -> None:
+    """Say so if a library's error means that memory ran out, and not that the table is bad."""
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(repr(error)):
+        raise Unfinished(
+            f"{table}: memory ran out while it was being read. Give the process more memory, or "
+            "export fewer rows or columns."
+        ) from None
 
 
 def _open(request: Request) -> Source:

@@ -12,6 +12,7 @@ from bandgate.core.errors import BandgateError
 from bandgate.io import limits
 from bandgate.io.columnar import UNDECLARED
 
+_RESULT = Path("its result")
 _NESTED = pa.list_(pa.null())
 _WHOLE = pa.decimal128(38, 0)
 _INT64_DIGITS = 18
@@ -25,14 +26,16 @@ def write_result(batches: Iterable[pa.RecordBatch], file: Path, *, streamed: boo
     Where a column's type changes on the way, the file is written again in a type that holds all.
     """
     parts: dict[Path, pa.Schema] = {}
-    rows = 0
+    rows = text = 0
     for _, alike in groupby(map(_plain, batches), lambda batch: batch.schema.serialize()):
         first, part = next(alike), file.with_name(f".{len(parts)}")
         parts[part] = first.schema
         with pa.ipc.new_file(part, first.schema) as writer:
             for batch in chain([first], alike):
                 rows += len(batch)
-                limits.require_shape(Path("its result"), 0 if streamed else rows, batch.num_columns)
+                text += sum(c.nbytes for c in batch.columns if not pa.types.is_primitive(c.type))
+                limits.require_shape(_RESULT, 0 if streamed else rows, batch.num_columns)
+                limits.require_text_size(_RESULT, 0 if streamed else text)
                 writer.write_batch(batch)
     if len(parts) == 1:
         part.rename(file)

@@ -19,6 +19,7 @@ from bandgate.core.urls import OBJECT_STORES, resolved, scheme_of, scrubbed, wit
 from bandgate.io.arrow import to_arrow
 from bandgate.io.cells import ColumnError
 from bandgate.io.databases import query_batches
+from bandgate.io.formats import require_memory
 from bandgate.io.object_stores import download
 from bandgate.io.query_results import write_result
 from bandgate.io.reader import digest, read
@@ -35,6 +36,7 @@ BY_HAND = "by hand"
 
 _FOLDER = "rows"
 _LONGEST_CAUSE = 500
+_INTERRUPTED = ("interrupted", "Query interrupted")  # Ctrl-C, as SQLite and DuckDB report it
 
 
 @contextmanager
@@ -185,6 +187,9 @@ def _fetch(table: Remote, url: str, folder: Path, streamed: bool) -> None:
     except Exception as error:  # each driver has errors of its own
         if is_disk_full(error):
             raise
+        if str(error) in _INTERRUPTED:
+            raise KeyboardInterrupt from None
+        require_memory(error, table)
         cause = " ".join(str(getattr(error, "orig", error)).partition("\nQuery was:")[0].split())
         check = "the URL, the credentials and the " + ("endpoint" if is_store else "query")
         problem = f"it cannot be read ({scrubbed(cause, url)[:_LONGEST_CAUSE]}). Check {check}."

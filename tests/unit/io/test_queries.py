@@ -1,6 +1,7 @@
 """Queries on SQLite and DuckDB files give what a file of the same rows gives."""
 
 import json
+import signal
 import sqlite3
 import sys
 from contextlib import closing, suppress
@@ -23,6 +24,7 @@ from bandgate.steps.snapshots import fetched
 from bandgate.study.files import load_study
 
 MODELS = Path(__file__).parents[2] / "fixtures" / "format-1"
+ENDLESS = "with recursive n(x) as (select 1 union all select x + 1 from n)"
 ALL = "select * from payments"
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -203,14 +205,23 @@ def test_a_missing_driver_names_its_extra(monkeypatch, url, module, extra):
         read_table(url, ALL)
 
 
-def test_an_endless_result_is_refused_at_the_limit(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_ROWS", 1000)
-    endless = (
-        "with recursive n(x) as (select 1 union all select x + 1 from n) select x, x y, x z from n"
-    )
+@pytest.mark.parametrize(("limit", "said"), [("MAX_ROWS", "1,000 rows"), ("MAX_TEXT_BYTES", "GiB")])
+def test_an_endless_result_is_refused_at_the_limit(monkeypatch, limit, said):
+    monkeypatch.setattr(limits, limit, 1000)
 
-    with pytest.raises(BandgateError, match="1,000 rows"):
-        read_table("sqlite://", endless)
+    with pytest.raises(BandgateError, match=said):
+        read_table("sqlite://", f"{ENDLESS} select x, 'text' y from n")
+
+
+def test_ctrl_c_ends_a_query_that_gives_no_row():
+    earlier = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.2, 5)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            read_table("sqlite://", f"{ENDLESS} select count(*) from n")
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, earlier)
 
 
 class TestSnapshots:
