@@ -57,6 +57,15 @@ def test_a_random_loss_repeats_and_torchs_global_state_is_left_alone(fit, data, 
     assert left == 2
 
 
+@pytest.mark.parametrize("name", ["pauc", "acme:loss"])
+def test_the_path_of_a_gpu_gives_the_same_ranking_within_rounding(fit, data, plug_in, name):
+    """Any device but `cpu` takes it, and torch has another name for the CPU."""
+    plug_in("def loss(s, b): return (b.band[None] - s[b.positive, None]).sigmoid().mean()")
+    here, there = (fit(replace(data, device=each), name, steps=10)[0] for each in ("cpu", "cpu:0"))
+    assert np.ptp(there(data.train.features) - here(data.train.features)) < 1e-3
+    assert not np.array_equal(there.flat, here.flat)
+
+
 def test_arms_of_one_seed_share_a_warm_up_and_never_ship_it(fit, data):
     ce, band = (fit(data, name)[1] for name in ("cross-entropy", "pauc"))
     assert ce.curves["loss"][:3] == band.curves["loss"][:3]
