@@ -137,7 +137,7 @@ def test_an_imported_csv_file_has_its_numbers_inferred(payments):
 
 def test_duckdbs_own_types():
     query = """select 1.50 as decimal, 'a'::enum('a') as enum, sum(2) as huge, [1] as list,
-        interval 90 minute as age, timestamptz '2026-01-01 12:00+02' as zoned"""
+        interval 90 minute as age, timestamptz '2026-01-01 12:00:00+02' as zoned"""
 
     assert read_table("duckdb://", query).to_dict("records") == [
         {"decimal": 1.5, "enum": "a", "huge": 2, "age": 5400, "zoned": pd.Timestamp(2026, 1, 1, 10)}
