@@ -19,7 +19,7 @@ from bandgate.core.errors import BandgateError
 from bandgate.core.text import terminal_lines
 from bandgate.data.roles import read_labels
 from bandgate.io.column_types import NumberType, TimeType, fit_type
-from bandgate.io.reader import read_frame
+from bandgate.io.reader import read, read_frame
 from bandgate.io.request import Request
 from bandgate.study import Gate, ReadOptions, Study
 from bandgate.study.files import dump_study, load_study
@@ -55,6 +55,7 @@ CELLS = st.sampled_from(
         *("9999-12-31", "0001-01-01", "2024-01-31T23:59:59+14:00", "2024-03-31 02:30", "-1e308"),
     ]
 ).flatmap(lambda cell: st.just(cell) | spliced(cell, ":", "-", "/", ".", ",", " ", "Z", "%", "PM"))
+LINES = st.lists(CELLS | spliced(*'",;\r{}', "Total", "y"), max_size=4).map(",".join)
 OPTIONS = st.builds(
     ReadOptions,
     decimal=st.sampled_from([None, ".", ","]),
@@ -139,6 +140,15 @@ def test_a_column_is_refused_or_keeps_its_rows_in_every_type(training, later, op
     for types in ({}, {"x": NumberType()}, {"x": NumberType(clock=True)}, {"x": TimeType()}):
         with suppress(BandgateError):
             column(later, {"x": fit_type(column(training * 20, types), types.get("x"))})
+
+
+@pytest.mark.slow
+@fuzzed
+@given(st.sampled_from(["a,b,y\n", "a;a;y\n", "", '{"a": ']), st.lists(LINES, max_size=4))
+def test_a_text_file_is_refused_or_has_no_more_rows_than_lines(tmp_path, header, lines):
+    (path := tmp_path / "t.csv").write_bytes((text := header + "\n".join(lines)).encode())
+    with suppress(BandgateError):
+        assert len(read(Request(path)).frame) <= len(text.splitlines())
 
 
 @fuzzed
