@@ -30,8 +30,11 @@ from websockets.sync.server import serve
 
 from bandgate.gate.verdict import Verdict
 from bandgate.report.text import summary
+from bandgate.state.home import home
+from bandgate.study.files import load_study
 from bandgate_flows.prefect import trigger as triggering
 from bandgate_flows.prefect import ui
+from bandgate_tasks.tracking import Tracker
 from tests.end_to_end import stack as compose
 from tests.end_to_end.stack import ROOT, eventually
 from tests.learners import Linear, Product
@@ -454,6 +457,16 @@ def test_a_server_that_refuses_the_verdict_costs_only_a_warning(api, caplog, mon
     with settings.temporary_settings({settings.PREFECT_API_AUTH_STRING: "team:mistyped"}):
         ui.show_verdict("payments", verdict_of("adopt"))
     assert "could not be told the verdict" in caplog.text
+
+
+def test_a_database_shared_without_a_server_draws_a_warning(stack, api, caplog, monkeypatch):
+    server = stack.environment("mlflow")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server["MLFLOW_BACKEND_STORE_URI"])
+    monkeypatch.setenv("PGPASSWORD", server["PGPASSWORD"])
+    monkeypatch.setattr(ui.log, "handlers", [caplog.handler])
+    Tracker(home(), load_study(write_study(payments(50), name="direct")), "flow run")
+
+    assert "this machine's disk" in caplog.text and "`mlflow server`" in caplog.text
 
 
 def test_users_text_stays_text_in_markdown():

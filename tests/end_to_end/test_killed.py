@@ -68,7 +68,8 @@ def test_no_busy_worker_outlives_the_run(bandgate, services, study, mlflow, work
     Path("stall").touch()
     with started("run", study, "--out", "out", "--workers", 2, env=without_prefect()) as command:
         eventually(lambda: len(stalled(workdir)) == 2 or command.poll() is not None)
-        assert len(processes_in(workdir)) == 3
+        # From Python 3.14, multiprocessing starts a tracker for any library's lock.
+        assert sum("resource_tracker" not in each[-1] for each in processes_in(workdir)) == 3
         assert bandgate("prune", "--all").code == 0
         assert len(list(Path(".bandgate/cache/v1/fit").glob("*/manifest.json"))) == 1
         assert [each.info.status for each in mlflow.where("tags.stage = 'study'")] == ["RUNNING"]
