@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -235,7 +236,9 @@ def test_a_name_that_is_too_long_for_a_file_is_bad_input(bandgate, place):
     arguments = [MODELS / "trees", MODELS / "new-rows.csv", "--out", "out.csv"]
     arguments[place] = "a" * 300 + ".csv"
     result = bandgate("score", *arguments)
-    assert (result.code, "too long" in result.err) == (2, True), result.err
+    # From Python 3.14, pathlib takes such a name for that of a missing file.
+    words = "there is no such" if sys.version_info >= (3, 14) and place < 3 else "too long"
+    assert (result.code, words in result.err) == (2, True), result.err
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".parquet", ".arrow", ".xlsx"])
