@@ -1,9 +1,11 @@
 """What the commands share: their list flags, their output and their exit codes."""
 
+import codecs
 import contextlib
 import csv
 import errno
 import io
+import json
 import logging
 import os
 import re
@@ -43,7 +45,8 @@ class Exit(IntEnum):
 def guarded(command: Callable[[], int | None]) -> int:
     """Run a command with progress on stderr. Any error becomes a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
+        codecs.register_error("jsonescape", _json_escape)
+        sys.stdout.reconfigure(errors="jsonescape")
     try:
         with _progress_on_stderr(), _ending_like_ctrl_c():
             return command() or Exit.OK
@@ -54,6 +57,12 @@ def guarded(command: Callable[[], int | None]) -> int:
         return Exit.CRASH
     except Exception as error:
         return complain(*explain(error))
+
+
+def _json_escape(error: UnicodeError) -> tuple[str, int]:
+    """Python's own escapes, such as \\xfc, would make the output of --json invalid."""
+    assert isinstance(error, UnicodeEncodeError)
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
 
 
 def explain(error: Exception) -> tuple[str, Exit]:

@@ -3,6 +3,8 @@
 The examples are seeded. For a longer run with new ones, set BANDGATE_FUZZ to their number.
 """
 
+import io
+import json
 import os
 from contextlib import suppress
 from datetime import timedelta
@@ -16,6 +18,7 @@ from hypothesis import strategies as st
 
 from bandgate.core.budget import Budget
 from bandgate.core.errors import BandgateError
+from bandgate.core.log import log
 from bandgate.core.text import terminal_lines
 from bandgate.data.roles import read_labels
 from bandgate.io.column_types import NumberType, TimeType, fit_type
@@ -26,6 +29,7 @@ from bandgate.study.files import dump_study, load_study
 from bandgate.study.history import HistoryOptions
 from bandgate.study.quantities import format_duration, parse_duration
 from bandgate.study.sections import Arm
+from bandgate_flows.cli.console import guarded
 
 EXAMPLES = int(os.environ.get("BANDGATE_FUZZ", 0))
 fuzzed = settings(
@@ -191,6 +195,14 @@ def test_an_error_shows_a_name_as_text_and_shortened(bandgate, study_file):
     result = bandgate("check", study_file(yaml.dump(LEAST | keys)))
     assert "\\x1b[2J" in result.err
     assert len(result.err) < 2_000
+
+
+def test_json_stays_valid_on_a_terminal_that_lacks_its_letters(monkeypatch):
+    names, out = ["Z\u00fcrich", "\U0001f4b3"], io.TextIOWrapper(io.BytesIO(), "ascii")
+    monkeypatch.setattr("sys.stdout", out)
+    monkeypatch.setattr(log, "propagate", log.propagate)  # a command switches it off
+    assert guarded(lambda: print(json.dumps(names, ensure_ascii=False), flush=True)) == 0
+    assert json.loads(out.buffer.getvalue()) == names
 
 
 def test_aliases_count_as_the_text_that_they_stand_for(study_file):
