@@ -37,7 +37,7 @@ STUDY = {
 @pytest.fixture(autouse=True)
 def no_workers(monkeypatch):
     """Starting one takes longer than these studies do."""
-    monkeypatch.setattr(in_process, "_Workers", lambda count: pipeline.Executor())
+    monkeypatch.setattr(in_process.WorkerExecutor, "start_processes", lambda *_: None)
 
 
 def run_file(frame, env=None, **keys):
