@@ -32,7 +32,9 @@ _INTEGERS = {int, np.int64, np.int32, np.int16, np.int8}
 _WHOLE = {*_INTEGERS, bool, np.bool_}
 _NUMBERS = _FLOATS | _WHOLE
 _GAPS = {type(None), type(pd.NA), type(pd.NaT)}
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:[0-5]\d)?)?", re.A)
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d([T ](?!24)\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:[0-5]\d)?)?", re.A
+)
 _DECIMAL = re.compile(r"\d{1,15}(\.\d+)?")
 _OTHER_NUMBER = re.compile(r"[-+.\de]+|true|false")
 _YEARS = (1900, 2100)

@@ -1,6 +1,7 @@
 """`init FILE --label COL` drafts a study that passes the checks as it is written."""
 
 import json
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -228,7 +229,10 @@ def test_too_little_data_still_gets_a_draft_that_says_so(bandgate, frame):
         (["payments.csv"], "--label"),
         (["paymnets.csv"], "--label"),
         (["paymnets.csv", "--label", "fraud"], "Did you mean 'payments.csv'"),
-        (["a" * 300 + ".csv", "--label", "fraud"], "too long"),
+        (
+            ["a" * 300 + ".csv", "--label", "fraud"],
+            "too long" if sys.version_info < (3, 14) else "no such file",
+        ),
         (["payments.csv", "--label", "frod"], "Did you mean 'fraud'"),
         (["payments.csv", "--label", "x"], "needs two"),
         (["payments.csv", "--label", "empty"], "blank in every row"),
