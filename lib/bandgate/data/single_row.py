@@ -158,6 +158,8 @@ class _Time(_Column):
             self._years = range(0)
 
     def __call__(self, cell: Any) -> float | str:
+        if type(cell) is str and cell in self._options.missing:
+            return super().__call__(None)
         if (time := self._parsed(cell)) is None:
             return super().__call__(cell)
         refused_by = "offset" if time.tzinfo is None else "" if time.tzinfo is UTC else "naive"

@@ -156,6 +156,12 @@ def test_a_frames_only_row_is_scored_as_by_the_reader_whatever_holds_it(table, e
     assert not plain[0]
 
 
+def test_a_date_that_marks_a_gap_is_a_gap(encoding):
+    model = model_of(encoding, ["naive"], {"missing": ["2000-01-01"]})
+    assert assert_as_by_the_reader(model, {"naive": "2000-01-01"})
+    assert np.isnan(model.scorer.features).all()
+
+
 def test_any_other_row_gets_the_readers_warning_or_error(encoding):
     model = model_of(encoding, ["amount", "channel"], {})
     with pytest.warns(UserWarning, match="channel"):
