@@ -76,6 +76,13 @@ class Model:
     encoding: Encoding
     scorer: Scorer
 
+    def __getstate__(self) -> tuple[ModelCard, Encoding, Scorer]:
+        """The fields in order, as in users' earlier pickles, and nothing that is cached."""
+        return self.card, self.encoding, self.scorer
+
+    def __setstate__(self, state: tuple[ModelCard, Encoding, Scorer]) -> None:
+        Model.__init__(self, *state)
+
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Load a run's `model/` folder. The run's own folder will do as well."""

@@ -1,6 +1,7 @@
-"""Estimators and losses that a user pickled under release 0.1.0."""
+"""Estimators, losses and models that a user pickled under an earlier release."""
 
 import json
+import lzma
 import pickle
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import torch
 from sklearn.base import clone
 
 import bandgate
-from tests.compatibility.stored import ORDERS, RELEASE, holds, unpack
+from tests.compatibility.stored import FIXTURES, ORDERS, RELEASE, assert_scores, holds, unpack
 
 ESTIMATORS = [
     "band.array",
@@ -66,6 +67,15 @@ def test_an_estimator_opens_whole_and_can_be_pickled_again(expected, name):
             assert [[c.name, c.status, c.message] for c in model.checks_] == then["checks"]
         if "held" in then:
             assert (model.calibration_ and model.calibration_.held) == then["held"]
+
+
+def test_a_loaded_model_opens_whole_and_can_be_pickled_again(workdir):
+    unpack("models")
+    stored = (FIXTURES / "pickled-model-1" / "blend.pkl.xz").read_bytes()
+    opened = pickle.loads(lzma.decompress(stored))
+
+    for model in (opened, pickle.loads(pickle.dumps(opened))):
+        assert_scores(model.score(pd.read_parquet(RELEASE / "new-rows.parquet")), "blend.csv")
 
 
 @pytest.mark.parametrize("name", LOSSES)

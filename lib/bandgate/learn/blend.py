@@ -22,7 +22,16 @@ from bandgate.learn.contract import (
     TrainingRecord,
     require_both_classes,
 )
-from bandgate.learn.mixture import Blend, Kind, Member, Mixture, Pairs, Scores, with_ratios
+from bandgate.learn.mixture import (
+    Blend,
+    Kind,
+    Member,
+    Mixture,
+    OnRatios,
+    Pairs,
+    Scores,
+    with_ratios,
+)
 from bandgate.learn.neural import objectives
 from bandgate.learn.neural.supervised import SupervisedLearner
 from bandgate.learn.neural.training import Penalty, Positive
@@ -36,6 +45,8 @@ _TREE_SHARES = (0.0, 1.0, 0.2, 0.4, 0.8, 0.6)
 _DEFAULT_NETWORK = SupervisedLearner(objectives.cross_entropy)
 _PARTNERS, _LEAST_CORRELATION = 2, 0.3
 _MOST_PAIRS, _MOST_COLUMNS = 128, 500
+
+_Blend, _OnRatios = Blend, OnRatios  # as users' pickled models name them
 
 
 @searching(leaves=[15, 6, 31], penalty=[1.0, 0.5, 0.15], learning_rate=[0.01, 0.005])

@@ -41,7 +41,7 @@ class Member(BaseModel):
         """Its own scores. Only trees see the ratios."""
         if self.kind == "network":
             return Network.load(directory / self.name)
-        return _OnRatios(TreeLearner().load(directory / self.name), pairs)
+        return OnRatios(TreeLearner().load(directory / self.name), pairs)
 
     def scaled_to(self, scores: Scores, sample: Sample, budget: float) -> Self:
         """With 0 at half the budget and -1 at four times it, so that members agree at the cut."""
@@ -99,7 +99,9 @@ class Blend:
 
 
 @dataclass(frozen=True, slots=True)
-class _OnRatios:
+class OnRatios:
+    """Trees that see the columns, then the ratio of each pair."""
+
     trees: Scorer
     pairs: Pairs
 
