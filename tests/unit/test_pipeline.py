@@ -20,8 +20,6 @@ from bandgate_tasks import in_process
 from tests.studies import blurred, crown, new_store
 from tests.tables import payments, write_study
 
-pytestmark = pytest.mark.slow
-
 pytestmark = pytest.mark.usefixtures("workdir")
 
 STUDY = {
@@ -114,6 +112,7 @@ def test_a_failed_run_sets_an_earlier_verdict_aside():
     assert not Path("out/verdict.json").exists()
 
 
+@pytest.mark.slow
 def test_the_champion_is_a_baseline_and_no_service_is_imported():
     new_store()
     crown(payments(), arms=blurred(1))
