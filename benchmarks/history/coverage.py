@@ -21,7 +21,6 @@ from statistics import fmean
 
 import numpy as np
 import pandas as pd
-import torch
 
 import bandgate
 from bandgate.metrics import Floats
@@ -147,9 +146,8 @@ def main() -> None:
     parser.add_argument("--no-report", action="store_true", help="only store the scores")
     parser.add_argument("--trials", type=int, default=1, help="of each of bandgate's arms")
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=8, help="of a rival's tuning, at least")
+    parser.add_argument("--seconds", type=float, default=10, help="of a rival's tuning, at least")
     options, found = parser.parse_args(), {}
-    torch.set_num_threads(1)
     for table in (each for each in TABLES if each.name in options.tables):
         frame = table.read(options.folder)
         every = [each for each in windows(table, frame) if each.number in options.windows]
