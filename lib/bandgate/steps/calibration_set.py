@@ -61,8 +61,8 @@ def holdout(rows: Rows, budget: Budget | None, metric: str) -> NDArray[np.bool_]
 def _holdouts(rows: Rows, budget: Budget | None) -> Iterator[NDArray[np.bool_]]:
     """The candidates, best first: whole groups at random, or with times whole periods.
 
-    The newest periods place a threshold best, if they span enough days to outlast a burst. In a
-    shorter validation that would keep most of the newest rows from training, and those teach a
+    The newest periods stop a fit and place a threshold best, if they span enough days to outlast a
+    burst. A shorter validation would be kept whole from training, though the newest rows teach a
     model the most. So the periods are then spread evenly over it.
     """
     if rows.times is None:
@@ -72,7 +72,7 @@ def _holdouts(rows: Rows, budget: Budget | None) -> Iterator[NDArray[np.bool_]]:
         return
     starts = period_starts(rows.times, (budget and budget.period) or "day")
     age = 1 + distinct(-starts)[1]
-    yield from (held for held in _lowest(age, _SHARES[:2]) if np.ptp(rows.times[held]) >= _SHORTEST)
+    yield from (held for held in _lowest(age, _SHARES) if np.ptp(rows.times[held]) >= _SHORTEST)
     yield from _lowest(age * _GOLDEN_RATIO % 1, _SHARES[1:])
 
 

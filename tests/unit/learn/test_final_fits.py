@@ -110,9 +110,10 @@ def test_the_holdout_in_time_is_the_newest_whole_days():
     times = np.datetime64("2026-01-01T00") + np.arange(200 * 24).astype("timedelta64[h]")
     rows = Rows(np.arange(len(times)) % 10 == 0, times)
     assert np.array_equal(holdout(rows, *HELD), np.arange(len(times)) >= 150 * 24)
+    assert holdout(Rows(rows.labels[: 60 * 24], times[: 60 * 24]), *HELD)[30 * 24 :].all()
 
 
-@pytest.mark.parametrize("days", [6, 21, 60])
+@pytest.mark.parametrize("days", [6, 21, 39])
 def test_a_short_validation_lends_training_whole_days_up_to_its_newest(days):
     times = np.datetime64("2026-01-01T00") + np.arange(days * 1440).astype("timedelta64[m]")
     held = holdout(Rows(np.arange(len(times)) % 10 == 0, times), *HELD).reshape(days, -1)
