@@ -79,7 +79,7 @@ def volume_check(volume: Volume | None) -> list[Check]:
         return [Check("alert-volume", Status.WARN, message, volume.ratio, EXPECTED_RATIOS[side])]
     message += (
         " It cannot be deployed so. Look for a change in the data since it was set, or for many "
-        "equal scores, and set it on more recent rows."
+        "equal scores, and set it on more recent rows or score with `--budget`."
     )
     return [Check("alert-volume", Status.FAIL, message, volume.ratio, USABLE_RATIOS[side])]
 

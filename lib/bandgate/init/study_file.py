@@ -144,7 +144,7 @@ def _time(draft: Draft) -> Iterator[str]:
         yield "# The newest rows have blank labels, and are dropped. Lengthen this if more are due."
         yield f"label_delay: {format_duration(study.label_delay)}"
     else:
-        yield "# label_delay: 60d  # drop the newest rows, if their labels are not final"
+        yield "# label_delay: 60d  # until a label is final, or 0d. Newer rows are dropped"
     if late := draft.guesses.label_time:
         yield f"# label_time: {_scalar(late)}  # seems to say when each positive became known"
     yield "# as_of: 2026-09-30  # when the labels were exported, if after the last row"
@@ -173,6 +173,7 @@ def _history(draft: Draft) -> Iterator[str]:
         yield f"  keep: {_list(history.keep)}  # these stay features as well"
     if history.of:
         yield f"  of: {_list(history.of)}  # numbers to average, and categories to count"
+    yield "  # late: [score]  # numbers that are known only with the label, as history alone"
     if history.labels is False:
         yield "  labels: false"
 

@@ -45,7 +45,7 @@ def first_screen(verdict: Verdict) -> Screen:
     items = [
         *those("Lift" if sentences.is_observed(verdict) else None),
         *those("Extra catches" if len(verdict.baselines) > 1 else None),
-        *those(None if against else "Other baselines", "Evidence", "True AUC"),
+        *those(None if against else "Other baselines", "Evidence", "True AUC", "History"),
         *those("Shipped model" if verdict.refit else None),
         Item("Test data", sentences.test_data(verdict)),
         *those(None if names.live(verdict) else "Models", "Population", "Scope"),
@@ -55,7 +55,7 @@ def first_screen(verdict: Verdict) -> Screen:
     ]
     is_adopted = verdict.verdict is Decision.ADOPT
     optional = [
-        *those("Models", "Anchor" if is_adopted else None, "Folds", "History"),
+        *those("Models", "Anchor" if is_adopted else None, "Folds"),
         Item("Threshold", sentences.threshold(verdict, catches=False)),
         *(check_item(check) for check in findings if check.status is Status.WARN),
         *those("Top features" if is_adopted else None),
