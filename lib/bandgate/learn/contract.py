@@ -32,6 +32,11 @@ class Sample:
     labels: NDArray[np.bool_]
     weights: NDArray[np.float64] | None = None
 
+    def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Sample":
+        """The rows that a mask marks, or those at some positions."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(self.features[rows], self.labels[rows], weights)
+
 
 @dataclass(frozen=True, slots=True)
 class TrainingData:

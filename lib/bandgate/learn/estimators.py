@@ -135,12 +135,8 @@ def _split(rows: Sample) -> tuple[Sample, Sample | None]:
     """The training and validation rows. A few positives are worth more in training."""
     if min(rows.labels.sum(), (~rows.labels).sum()) < _POSITIVES_TO_HOLD_OUT:
         return rows, None
-    assert rows.weights is not None
     held = np.arange(len(rows.labels)) % _HELD_OUT_ONE_IN == 0
-    return (
-        Sample(rows.features[~held], rows.labels[~held], rows.weights[~held]),
-        Sample(rows.features[held], rows.labels[held], rows.weights[held]),
-    )
+    return rows.take(~held), rows.take(held)
 
 
 class ShiftPUClassifier(BudgetedClassifier):

@@ -1,6 +1,6 @@
 """What a learner sees of a table: a bounded sample of its rows, with normalised numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -138,6 +138,7 @@ class Levels:
 
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**25, 50_000, 1_000_000
 _TYPICAL_ROWS = 10_000
+_HEAVY_MULTIPLE, _HEAVY_SHARE = 100, 0.001  # of a class's mean weight, and of its total
 
 
 def row_limit(columns: int) -> int:
@@ -159,7 +160,8 @@ def typical_rows(sample: Sample, rng: np.random.Generator) -> NDArray[np.float32
 def subsample(sample: Sample, positives: int, negatives: int, rng: np.random.Generator) -> Sample:
     """At most so many random rows of each class, in their order, weighted to stand for all.
 
-    A sample within both limits is returned as it is.
+    A sample within both limits is returned as it is. Very heavy rows, such as the merged copies of
+    one row, are kept besides at their own weight, since no other row can stand for them.
     """
     classes = [np.flatnonzero(~sample.labels), np.flatnonzero(sample.labels)]
     stands_for = np.maximum(1, [len(classes[0]) / negatives, len(classes[1]) / positives])
@@ -170,8 +172,13 @@ def subsample(sample: Sample, positives: int, negatives: int, rng: np.random.Gen
         for rows, limit in zip(classes, (negatives, positives), strict=True)
     ]
     rows = np.sort(np.concatenate(kept))
-    labels = sample.labels[rows]
-    weights = stands_for[labels.astype(np.intp)]
-    if sample.weights is not None:
-        weights *= sample.weights[rows]
-    return Sample(sample.features[rows], labels, weights)
+    if sample.weights is None:
+        return replace(sample.take(rows), weights=stands_for[sample.labels[rows].astype(np.intp)])
+    heavy = np.concatenate([each[_is_heavy(sample.weights[each])] for each in classes])
+    rows = np.union1d(rows, heavy)
+    factors = np.where(np.isin(rows, heavy), 1, stands_for[sample.labels[rows].astype(np.intp)])
+    return replace(sample.take(rows), weights=factors * sample.weights[rows])
+
+
+def _is_heavy(weights: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return weights > weights.sum() * max(_HEAVY_MULTIPLE / max(1, len(weights)), _HEAVY_SHARE)

@@ -137,7 +137,7 @@ def density_ratios(
         fitted = np.concatenate(
             [in_source_half[both.source_rows], in_target_half[both.target_rows]]
         )
-        model = DomainModel.fit(terms, _take(rows, fitted), _take(rows, ~fitted))
+        model = DomainModel.fit(terms, rows.take(fitted), rows.take(~fitted))
         logs = model.log_ratios(source.features)
         replicates[at] = _as_weights(logs.whole + _STRETCH * logs.nonlinear, cap, source.weights)
         of_source[~in_source_half] += logs.whole[~in_source_half] / halvings
@@ -188,11 +188,6 @@ def _halves(
         of_source, of_target = source.half(rng), target.half(rng)
         yield of_source, of_target
         yield ~of_source, ~of_target
-
-
-def _take(rows: Sample, chosen: NDArray[np.bool_]) -> Sample:
-    assert rows.weights is not None
-    return Sample(rows.features[chosen], rows.labels[chosen], rows.weights[chosen])
 
 
 def _as_weights(log_ratios: Weights, cap: float, sampling_weights: Weights | None) -> Weights:

@@ -127,6 +127,14 @@ def test_subsampling_keeps_each_classs_total_weight(shifted, rng):
     assert np.bincount(thin.labels, thin.weights) == pytest.approx(2 * np.bincount(rows.labels))
 
 
+def test_subsampling_neither_drops_nor_multiplies_a_very_heavy_row(shifted, rng):
+    rows = shifted(20_000, 0)
+    weights = np.where(np.arange(20_000) == rows.labels.argmin(), 5000.0, 1.0)
+    thin = subsample(replace(rows, weights=weights), 100, 1000, rng)
+    assert thin.weights.max() == 5000
+    assert thin.weights.sum() == pytest.approx(weights.sum(), rel=0.001)
+
+
 def ramp(rng, weights=None):
     """A thousand negatives, one positive, and a linear network that scores them in order."""
     pool = Sample(np.arange(1001, dtype=np.float32)[:, None], np.arange(1001) == 1000, weights)
