@@ -138,3 +138,9 @@ def test_a_table_of_counts_gives_the_model_of_the_rows_that_it_counts():
     model.fit(flags.repeat(counts, axis=0), labels.repeat(counts))
     assert counted == pytest.approx(model.decision_function(flags))
     assert model.predict(flags).tolist() == [0, 0, 1, 1]
+
+
+def test_the_lowest_score_is_alerted_too_where_alerting_all_is_best():
+    flag, labels = np.repeat([[0.0], [1]], 100, axis=0), np.arange(200) % 100 < 70
+    labels[170:190] = True
+    assert UtilityClassifier(random_state=0).fit(flag, labels).predict(flag).all()

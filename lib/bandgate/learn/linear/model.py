@@ -21,6 +21,7 @@ FOLDS = 5
 LINEAR_FORMAT = 1
 _FILE = "linear.npz"
 _CHUNK = 2048
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +82,10 @@ class Linear:
     def tuned(self, utility: Utility, rows: Design) -> "Linear":
         """The same ranking, cut where the metric on these rows is highest."""
         scores = self(rows.matrix)
-        return self.cut_at(best_threshold(utility, rows.positive, scores, rows.weights).threshold)
+        cut = best_threshold(utility, rows.positive, scores, rows.weights).threshold
+        # To alert all rows or none, it lies at the last score. Rounding must not decide that tie.
+        outwards = int(cut > scores.max()) - int(cut <= scores.min())
+        return self.cut_at(cut + outwards * _ROUNDING * max(1.0, float(np.abs(scores).max())))
 
 
 @dataclass(frozen=True, slots=True)
