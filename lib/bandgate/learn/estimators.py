@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from bandgate.core.budget import Budget
 from bandgate.core.checks import Check, Status
 from bandgate.core.errors import BandgateError, suggest
+from bandgate.core.prior import Prior
 from bandgate.learn import arms
 from bandgate.learn.contract import Sample, TrainingData, TrainingRecord
 from bandgate.learn.estimator_base import TabularClassifier
@@ -152,8 +153,8 @@ class ShiftPUClassifier(BudgetedClassifier):
             once each is made roughly normal.
         objective: "auc", or "band" for coverage within the budget.
         budget: The share of rows that `predict` alerts, such as 0.005 or "0.5%".
-        prior: The share of the unlabeled rows that is positive. Only a surrogate that is not
-            symmetric needs it.
+        prior: The share of the unlabeled rows that is positive, or a range whose middle is used.
+            Only a surrogate that is not symmetric needs it.
         settings: What an arm's `with` would hold, such as `{"surrogate": "ramp"}`.
         random_state: An integer gives the same model every time.
 
@@ -171,7 +172,7 @@ class ShiftPUClassifier(BudgetedClassifier):
         hidden: Sequence[int] = (),
         objective: Literal["auc", "band"] = "auc",
         budget: float | str = 0.005,
-        prior: float | None = None,
+        prior: float | str | tuple[float, float] | None = None,
         settings: dict[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -188,12 +189,11 @@ class ShiftPUClassifier(BudgetedClassifier):
     ) -> Self:
         """Train on the source's rows `X`, for the unlabeled rows `X_target` or else for `X`."""
         share, learner = self._share(), self._learner()
+        prior = None if self.prior is None else Prior.parse(self.prior).middle
         rows = self._training_rows(X, y, sample_weight)
         target = None if X_target is None else self._target(X_target)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        data = TrainingData(
-            rows, None, self._categories, float(share), unlabeled=True, prior=self.prior
-        )
+        data = TrainingData(rows, None, self._categories, float(share), unlabeled=True, prior=prior)
         self.checks_: list[Check] = []
         if target is not None and self.weights != "none":
             data = self._weighted_for(target, data, np.random.default_rng(seed))
@@ -208,8 +208,6 @@ class ShiftPUClassifier(BudgetedClassifier):
             if (given := getattr(self, name)) not in choices:
                 hint = suggest(str(given), choices)
                 raise BandgateError(f"{name}: there is no {given!r}. {hint}")
-        if self.prior is not None and not 0 <= self.prior < 1:
-            raise BandgateError(f"prior: it is {self.prior}. Give a share from 0 to below 1.")
         if (self.weights, self.objective) == ("dynamic", "band"):
             raise BandgateError("The band needs true-scale ratios. Use weights='two-step'.")
         by_auc = Dynamic if self.weights == "dynamic" else TwoStep

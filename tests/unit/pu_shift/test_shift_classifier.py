@@ -68,7 +68,7 @@ def test_domains_that_do_not_overlap_are_not_passed_in_silence(weights, pools):
         ({"weights": "twostep"}, "'twostep'.*'two-step'"),
         ({"objective": "f1"}, "objective.*'f1'"),
         ({"weights": "dynamic", "objective": "band"}, "weights="),
-        ({"prior": 1.0}, "prior.*1.0"),
+        ({"prior": 1.0}, "1.0.*prior"),
         ({"hidden": (0,)}, "hidden"),
         ({"budget": "5/day"}, "5/day"),
         ({"settings": {"surrogate": "hinge"}}, "`prior`"),
@@ -77,6 +77,15 @@ def test_domains_that_do_not_overlap_are_not_passed_in_silence(weights, pools):
 def test_bad_settings_are_refused(keywords, complaint, pools):
     with pytest.raises(BandgateError, match=complaint):
         ShiftPUClassifier(**keywords).fit(*pools[:2])
+
+
+def test_a_prior_is_written_as_in_a_study(pools):
+    settings = {"steps": 10, "surrogate": "logistic"}
+    models = (
+        ShiftPUClassifier(prior=prior, settings=settings, random_state=0).fit(*pools[:2])
+        for prior in (0.25, "25%", (0.125, 0.375))
+    )
+    assert len({model.threshold_ for model in models}) == 1
 
 
 @pytest.mark.parametrize("part", [np.s_[:, :5], np.s_[:0]])
