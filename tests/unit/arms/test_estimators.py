@@ -99,6 +99,11 @@ def test_the_stored_model_has_the_librarys_margins_with_categories_weights_and_s
     assert all(path.name.isdigit() for path in Path().iterdir())
 
 
+def test_lightgbm_may_be_told_to_build_its_histograms_by_row(data):
+    scorer, _ = fitted(LGBM, data, SMALL[LGBM] | {"force_row_wise": True})
+    np.testing.assert_allclose(scorer(data.validation.features), directly(LGBM, data), atol=1e-6)
+
+
 def test_an_xgboost_that_would_take_categories_for_numbers_is_refused(data, monkeypatch):
     monkeypatch.setattr("xgboost.__version__", "3.1.3")
 

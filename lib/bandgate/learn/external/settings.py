@@ -88,6 +88,8 @@ def _imposed(part: Any, seed: int) -> dict[str, Any]:
         ["random_seed"] if library is CatBoost else []
     )
     unset = {k: v for k, v in (library.quiet if library else {}).items() if not own.get(k)}
+    if own.get("force_row_wise"):  # LightGBM refuses it beside the other layout.
+        unset.pop("force_col_wise", None)
     return unset | dict.fromkeys(seeds, seed)
 
 
