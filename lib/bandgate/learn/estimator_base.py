@@ -17,6 +17,7 @@ from bandgate.data.encoding import Encoding, Feature
 from bandgate.data.features import encode, encode_frame, fit_encoding, read_rows
 from bandgate.data.hashing import mix
 from bandgate.learn.contract import Sample, require_both_classes
+from bandgate.metrics import finite_numbers
 from bandgate.study import ReadOptions
 
 _SURELY_THE_NEGATIVES = 0.75
@@ -131,17 +132,13 @@ def _fit_encoding(frame: pd.DataFrame) -> Encoding:
 
 
 def _weights(given: ArrayLike | None, rows: int) -> NDArray[np.float64]:
-    weights = np.ones(rows) if given is None else np.asarray(given, np.float64)
-    if weights.shape != (rows,):
+    weights = np.ones(rows) if given is None else finite_numbers(given, "sample_weight", rows)
+    if weights.min() < 0 or not weights.any():
         raise BandgateError(
-            f"sample_weight has shape {weights.shape}. Give one for each of {rows:,} rows."
+            "sample_weight is negative or all zero. Give at least one non-zero weight, and none "
+            "below zero."
         )
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise BandgateError(
-            "sample_weight is negative, not finite or all zero. Give at least one non-zero weight, "
-            "and none below zero."
-        )
-    return weights
+    return weights.astype(np.float64, copy=False)
 
 
 def _distinct(

@@ -171,3 +171,5 @@ def _signature(target: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(target, eval_str=True)
     except NameError:  # annotations that only a type checker can resolve
         return inspect.signature(target)
+    except ValueError as error:  # compiled code
+        raise BandgateError(f"{error}. Wrap it in a function that names its settings.") from error

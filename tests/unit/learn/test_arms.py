@@ -99,6 +99,7 @@ def test_trials_follow_the_seed_and_leave_fixed_settings_alone():
         (arm(loss="acme:lonely"), "`batch`"),
         (arm(loss="acme:badly_searched"), "search_space"),
         (arm(learner="acme:Idle"), "Idle.*`fit`"),
+        (arm(learner="builtins:dict"), "signature"),
         (arm(learner="acme:np"), "acme:np.*module"),
     ],
 )

@@ -73,6 +73,12 @@ def test_one_class_is_refused_by_its_label(shifted):
         quick().fit(shifted(100, 0).features, np.zeros(100, int))
 
 
+@pytest.mark.parametrize("weight", ["heavy", np.nan, -1, 0])
+def test_an_unusable_weight_is_refused(weight):
+    with pytest.raises(BandgateError, match="sample_weight"):
+        quick().fit([[0], [1]], [0, 1], sample_weight=[weight] * 2)
+
+
 def test_a_function_as_the_loss_is_refused(shifted):
     rows = shifted(100, 0)
     with pytest.raises(BandgateError, match="module:attribute"):

@@ -79,6 +79,13 @@ def test_evaluation_changes_no_state(make):
     assert_close(loss_fn.state_dict(), before, atol=0, rtol=0)
 
 
+def test_training_can_follow_a_first_call_in_inference_mode():
+    loss_fn, (scores, targets) = SmoothAPLoss(), rows(0)
+    with torch.inference_mode():
+        loss_fn(scores.double(), targets)
+    assert loss_fn(scores.double(), targets).requires_grad
+
+
 def test_a_saved_loss_resumes_exactly_and_a_reset_one_starts_afresh(make):
     first, second, file = make(), make(), io.BytesIO()
     first(*rows(0))
@@ -198,6 +205,7 @@ def test_malformed_batches_are_refused(change, message):
         ({"queue_size": -1}, "queue_size=-1"),
         ({"num_classes": 0}, "num_classes=0"),
         ({"temperature": 0}, "temperature=0"),
+        ({"ignore_index": None}, "ignore_index=None"),
     ],
 )
 def test_unusable_settings_are_refused(setting, message):

@@ -178,7 +178,8 @@ class ScoreQueue(nn.Module):
     @torch.no_grad()
     def _keep(self, rows: Batch) -> None:
         if (self.scores.device, self.scores.dtype) != (rows.scores.device, rows.scores.dtype):
-            self.to(rows.scores)
+            with torch.inference_mode(False):  # Or no later training step could write to them.
+                self.to(rows.scores)
         for slots, column in zip(self._slots().columns(), rows.columns(), strict=True):
             slots[: len(rows)] = column
         self.filled.fill_(len(rows))

@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, wraps
+from numbers import Real
 from typing import Literal, ParamSpec, TypeVar, get_args
 
 import torch
 from torch import Tensor, nn
 
 from bandgate.core.checks import Check
+from bandgate.core.errors import BandgateError
 from bandgate.learn.losses.batch import ScoreQueue, gathered, read_batch, several_ranks
 from bandgate.learn.losses.checks import Health, require_choice, require_count, require_positive
 
@@ -119,6 +121,8 @@ class PooledLoss(nn.Module, ABC):
         super().__init__()
         require_count("num_classes", num_classes, least=1)
         require_count("queue_size", queue_size, least=0)
+        if not isinstance(ignore_index, Real):
+            raise BandgateError(f"ignore_index={ignore_index!r} cannot be used. Give a label.")
         require_choice("reduction", reduction, get_args(Reduction))
         self.num_classes = num_classes
         self.temperature = temperature
