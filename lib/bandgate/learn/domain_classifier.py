@@ -80,15 +80,7 @@ class Terms:
         products = 2 * np.tanh(numbers[:, self.pairs[0]]) * np.tanh(numbers[:, self.pairs[1]])
         # The column of zeros keeps the matrix from being empty when nothing varies.
         dense = np.hstack([products, numbers, (numbers**2 - 1) / 2, np.zeros((len(features), 1))])
-        if not self.levels.count:
-            return dense
-        # Laying the rows out by hand is several times faster than stacking two sparse matrices.
-        levels, (rows, width) = self.levels(features), dense.shape
-        values = np.hstack([dense, np.ones(levels.shape)])
-        places = np.hstack([np.tile(np.arange(width, dtype=np.int32), (rows, 1)), levels + width])
-        starts = np.arange(rows + 1, dtype=np.int32) * values.shape[1]
-        shape = (rows, width + self.levels.count)
-        return sparse.csr_array((values.ravel(), places.ravel(), starts), shape=shape)
+        return self.levels.one_hot_after(dense, features)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """What a learner sees of a table: a bounded sample of its rows, with normalised numbers."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -134,6 +135,21 @@ class Levels:
         levels = np.fmin(np.maximum(np.minimum(codes, last - 1), 0), last).astype(np.int32)
         levels += self.firsts[:, None]
         return np.ascontiguousarray(levels.T)
+
+    def one_hot_after(self, dense: NDArray[np.float64], features: NDArray[np.float32]) -> Any:
+        """The columns of `dense`, then one for each level: a sparse matrix if there are any."""
+        from scipy import sparse  # slow to import, and scoring does not need it
+
+        if not self.count:
+            return dense
+        # Laying the rows out by hand is several times faster than stacking two sparse matrices.
+        levels, (rows, width) = self(features), dense.shape
+        values = np.hstack([dense, np.ones(levels.shape)])
+        places = np.hstack([np.tile(np.arange(width, dtype=np.int32), (rows, 1)), levels + width])
+        starts = np.arange(rows + 1, dtype=np.int32) * values.shape[1]
+        return sparse.csr_array(
+            (values.ravel(), places.ravel(), starts), (rows, width + self.count)
+        )
 
 
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**25, 50_000, 1_000_000

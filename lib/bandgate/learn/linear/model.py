@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from bandgate.core.errors import BandgateError
 from bandgate.learn.archive import Archive, write_archive
@@ -103,20 +102,11 @@ class Inputs:
             raise BandgateError("No feature varies in the training rows. Add one that does.")
         return inputs
 
-    def __call__(self, features: NDArray[np.float32]) -> Any:
-        numbers = self.numbers(features).astype(np.float64)
-        if not self.levels.count:
-            return numbers
-        levels = self.levels(features)
-        starts = np.arange(0, levels.size + 1, levels.shape[1], dtype=np.int32)
-        shape = (len(levels), self.levels.count)
-        one_hot = sparse.csr_array((np.ones(levels.size), levels.ravel(), starts), shape)
-        return sparse.hstack([sparse.csr_array(numbers), one_hot], format="csr")
-
     def design(self, sample: Sample) -> Design:
         """The sample, ready for a linear model."""
         weights = np.ones(len(sample.labels)) if sample.weights is None else sample.weights
-        return Design(self(sample.features), sample.labels, weights)
+        numbers = self.numbers(sample.features).astype(np.float64)
+        return Design(self.levels.one_hot_after(numbers, sample.features), sample.labels, weights)
 
 
 @dataclass(frozen=True, slots=True)
