@@ -70,7 +70,7 @@ class BlendLearner:
         for member in _without_problems(self._fit_members(data, pairs, rng, out), out):
             own = member.scorer(out, pairs)(checkpoints.sample.features)
             scores[member.scaled_to(own, checkpoints.sample, data.budget)] = own
-        mixed = _weighted(scores, self._tree_share(scores, checkpoints.emptied()))
+        mixed = _weighted(scores, self._tree_share(scores, checkpoints.only(())))
         for unused in {path.name for path in out.iterdir()} - {member.name for member in mixed}:
             shutil.rmtree(out / unused)
         Mixture(pairs=pairs, members=list(mixed)).save(out)

@@ -21,7 +21,7 @@ _IN_BUDGET_TO_CHOOSE, _IN_BUDGET_TO_MONITOR = 150, 50
 _FEWEST_NEGATIVES, _MOST_NEGATIVES = 10_000, 300_000
 
 
-class _Seen(NamedTuple):
+class _Evaluation(NamedTuple):
     """One checkpoint. `tied` is the share of the negatives that tie for the top."""
 
     coverage: float
@@ -53,17 +53,13 @@ class Checkpoints:
         self._weights = np.ones(len(self.sample.labels)) if weights is None else weights
         self._shares = self._weights[self.sample.labels] / self._weights[self.sample.labels].sum()
         self.steps: list[int] = []
-        self._seen: list[_Seen] = []
-
-    def emptied(self) -> Self:
-        """A copy on the same rows, with no checkpoints yet."""
-        return self.only(())
+        self._evaluations: list[_Evaluation] = []
 
     def only(self, positions: Sequence[int]) -> Self:
-        """A copy with just the checkpoints at these positions."""
+        """A copy on the same rows, with just the checkpoints at these positions."""
         some = copy.copy(self)
         some.steps = [self.steps[at] for at in positions]
-        some._seen = [self._seen[at] for at in positions]
+        some._evaluations = [self._evaluations[at] for at in positions]
         return some
 
     def observe(self, step: int, scores: NDArray[np.floating]) -> None:
@@ -74,18 +70,19 @@ class Checkpoints:
         negatives = scores[~labels]
         rates = false_positive_rates(scores[labels], negatives, weights[~labels])
         top = float(scores.max())
-        seen = _Seen(
+        evaluation = _Evaluation(
             coverage(labels, scores, as_budget(self._budget), weights=self.sample.weights),
             smoothed=1 / (1 + rates / self._budget),
             auc=float(1 - self._shares @ rates),
             tied=float(np.mean(negatives >= top - _ROUNDING * max(1, abs(top)))),
         )
-        self._seen.append(seen)
+        self._evaluations.append(evaluation)
         self.steps.append(step)
 
     def best(self, first: int = 0) -> int:
         """The position with the highest smoothed coverage, from position `first` on."""
-        return first + int(np.argmax([self._shares @ each.smoothed for each in self._seen[first:]]))
+        smoothed = [self._shares @ each.smoothed for each in self._evaluations[first:]]
+        return first + int(np.argmax(smoothed))
 
     def kept(self, first: int = 0) -> int:
         """The position of the latest checkpoint within one standard error of that best one.
@@ -100,12 +97,12 @@ class Checkpoints:
     def collapsed(self) -> bool:
         """Whether the last checkpoint is a third worse than the best one, and significantly so."""
         best = self.best()
-        left, most = (self._shares @ self._seen[at].smoothed for at in (-1, best))
+        left, most = (self._shares @ self._evaluations[at].smoothed for at in (-1, best))
         return bool(left < most * 2 / 3) and self._trails(-1, best, errors=3)
 
     def reversed(self) -> bool:
         """Whether the last checkpoint's AUC is significantly below one half."""
-        return self._seen[-1].auc < 0.5 - chance_margin(self.sample.labels, self._weights)
+        return self._evaluations[-1].auc < 0.5 - chance_margin(self.sample.labels, self._weights)
 
     def record(
         self,
@@ -114,20 +111,20 @@ class Checkpoints:
         problems: Sequence[str] = (),
     ) -> TrainingRecord:
         """The fit's record, with the checkpoint at position `kept` as the result."""
-        if (tied := self._seen[kept].tied) > 0.5:
+        if (tied := self._evaluations[kept].tied) > 0.5:
             degenerate = (
                 f"The scores are degenerate: {tied:.0%} of the negatives tie for the top. "
                 "Add features that vary, or loosen the regularisation."
             )
             problems = [degenerate, *problems]
-        every = {self._curve_name: [each.coverage for each in self._seen], **(curves or {})}
+        every = {self._curve_name: [each.coverage for each in self._evaluations], **(curves or {})}
         lists = {name: list(curve) for name, curve in every.items()}
         return TrainingRecord(self.steps, lists, self.steps[kept], list(dict.fromkeys(problems)))
 
     def _trails(self, at: int, best: int, *, errors: float) -> bool:
-        shares, gaps = self._shares, self._seen[best].smoothed - self._seen[at].smoothed
-        gap = shares @ gaps
-        return bool(gap > errors * np.linalg.norm(shares * (gaps - gap)))
+        gaps = self._evaluations[best].smoothed - self._evaluations[at].smoothed
+        gap = self._shares @ gaps
+        return bool(gap > errors * np.linalg.norm(self._shares * (gaps - gap)))
 
 
 def false_positive_rates(scores: Floats, negatives: Floats, weights: Floats) -> NDArray[np.float64]:

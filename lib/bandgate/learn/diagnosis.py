@@ -10,13 +10,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from bandgate.learn.checkpoints import as_budget, chance_margin, false_positive_rates
-from bandgate.learn.neural.objectives import Outranked, cross_entropy
+from bandgate.learn.neural.objectives import Outranked, Surrogate, cross_entropy
 from bandgate.learn.neural.supervised import SupervisedLearner
 from bandgate.learn.quantiles import score_scale
 from bandgate.metrics import Floats, binary_labels, coverage, finite_numbers, row_weights
 
 Regime = Literal["hard negatives", "hard positives", "separable", "unknown"]
 
+_SUITED: dict[Regime, Surrogate] = {"hard negatives": "pairwise", "hard positives": "trapezoid"}
 _FEWEST_POSITIVES = 10
 _SEPARABLE_FROM = 0.9
 _REACH_IN_BUDGETS, _SHORTEST_REACH = 5, 0.02
@@ -52,7 +53,7 @@ class Diagnosis:
     """
 
     regime: Regime
-    surrogate: Literal["pairwise", "trapezoid"] | None
+    surrogate: Surrogate | None
     summary: str
     coverage: float | None = None
     cap: float | None = None
@@ -87,38 +88,26 @@ def diagnose(
     within = float(np.clip(reachable / (cap - caught), 0, 1)) if cap > caught else 1.0
     auc = roc_auc_score(positive, values, sample_weight=sizes)
     found = f"The budget catches {caught:.0%} of the positives, of a possible {cap:.0%}"
+    regime: Regime
     if caught >= _SEPARABLE_FROM * cap:
-        advice: _Advice = _separable(found)
+        regime, advice = "separable", "so the top is separable and no loss has much to gain"
     elif auc <= 0.5 + chance_margin(positive, sizes):
-        advice = "unknown", None, f"{found}, and the scores rank no better than chance."
-    else:
-        advice = _contested(found, within, reach)
-    return Diagnosis(*advice, caught, cap, within, tiers)
-
-
-_Advice = tuple[Regime, Literal["pairwise", "trapezoid"] | None, str]
-
-
-def _separable(found: str) -> _Advice:
-    return "separable", None, f"{found}, so the top is separable and no loss has much to gain."
-
-
-def _contested(found: str, within: float, reach: float) -> _Advice:
-    if within >= 0.5:
-        return (
-            "hard negatives",
-            "pairwise",
-            f"{found}, and {within:.0%} of the shortfall lies behind only the top {reach:.1%} of "
-            "the negatives, so hard negatives contest the top and the pairwise surrogate, which "
-            "pushes them down, suits it.",
+        regime, advice = "unknown", "and the scores rank no better than chance"
+    elif within >= 0.5:
+        regime = "hard negatives"
+        advice = (
+            f"and {within:.0%} of the shortfall lies behind only the top {reach:.1%} of the "
+            "negatives, so hard negatives contest the top and the pairwise surrogate, which "
+            "pushes them down, suits it"
         )
-    return (
-        "hard positives",
-        "trapezoid",
-        f"{found}, and {1 - within:.0%} of the shortfall lies below the top {reach:.1%} of the "
-        "negatives, so hard positives are the trouble: the trapezoid surrogate, which lifts "
-        "them, suits it, but better features may matter more.",
-    )
+    else:
+        regime = "hard positives"
+        advice = (
+            f"and {1 - within:.0%} of the shortfall lies below the top {reach:.1%} of the "
+            "negatives, so hard positives are the trouble: the trapezoid surrogate, which lifts "
+            "them, suits it, but better features may matter more"
+        )
+    return Diagnosis(regime, _SUITED.get(regime), f"{found}, {advice}.", caught, cap, within, tiers)
 
 
 def _tiers(

@@ -1,4 +1,4 @@
-"""Importance weights: how much commoner each source row's kind is among the target's rows."""
+"""Importance weights: the ratio of the target's density to the source's, at each source row."""
 
 import math
 import zlib

@@ -41,10 +41,10 @@ def support_check(ratios: Ratios) -> Check:
     """How much of the target lies where the source has next to no rows."""
     share = ratios.unsupported
     found = (
-        f"{share:.0%} of the target's rows are of kinds over {ratios.cap:.0f} times rarer in the "
-        "source."
+        f"{share:.0%} of the target's rows lie where the source is over {ratios.cap:.0f} times "
+        "sparser."
     )
-    remedy = "Exclude any column that gives the domain away, or label rows from the target."
+    remedy = "Exclude any column that identifies the domain, or label rows from the target."
     if share > _UNSUPPORTED_FAILS:
         status, message = Status.FAIL, f"The source and the target do not overlap: {found} {remedy}"
     elif share > _UNSUPPORTED_WARNS:
@@ -58,11 +58,11 @@ def positives_check(counts: Mapping[str, float]) -> Check:
     """Whether the weights leave enough positives in every split."""
     fewest = min(counts.values())
     each = ", ".join(f"{count:,.0f} in {name}" for name, count in counts.items())
-    message, status = f"Weighted for the target, the positives are worth {each}.", Status.PASS
+    message, status = f"Under importance weights, the effective positives are {each}.", Status.PASS
     if fewest < _POSITIVES_WARN:
         status = Status.FAIL if fewest < _POSITIVES_FAIL else Status.WARN
         message += (
-            f" It takes {_POSITIVES_FAIL} to say anything, and {_POSITIVES_WARN} to be steady. "
+            f" A verdict needs {_POSITIVES_FAIL}, and a stable one {_POSITIVES_WARN}. "
             "Label more rows of the kinds that are common in the target."
         )
     return Check("effective-positives", status, message, fewest, _POSITIVES_FAIL)
@@ -79,12 +79,12 @@ def _domain_auc(auc: float) -> Check:
 def _columns(shares: Mapping[str, float]) -> Check:
     worst = max(shares.values(), default=0.0)
     named = [name for name, share in shares.items() if share > _UNSUPPORTED_WARNS]
-    status, message = Status.PASS, "No column alone gives the domain away."
+    status, message = Status.PASS, "No column alone identifies the domain."
     if named:
         named.sort(key=shares.__getitem__, reverse=True)
         status = Status.WARN
         message = (
-            f"The domain is given away by {listing(named)}: in one column alone, up to {worst:.0%} "
+            f"The domain is identified by {listing(named)}: in one column alone, up to {worst:.0%} "
             "of the target has values that the source hardly has. Add such a column to `exclude` "
             "if it only marks the place or the period."
         )

@@ -139,7 +139,7 @@ def test_domains_that_do_not_overlap_fail_and_name_the_column():
 @pytest.mark.parametrize(
     ("in_source", "in_target", "codes"), [(0, np.nan, 1), (0, 1, 0), (1, 0, 0), (np.nan, 7, 0)]
 )
-def test_a_marker_of_any_kind_gives_the_domain_away(in_source, in_target, codes):
+def test_a_marker_of_any_kind_identifies_the_domain(in_source, in_target, codes):
     source, target = normals(400), normals(400, seed=1)
     source[:, 2], target[:, 2] = in_source, in_target
     checks = checks_on(estimate(source, target, (0, 0, codes)))
