@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from bandgate.core.errors import BandgateError
-from bandgate.learn import arms
+from bandgate.learn import arms, pu
 from bandgate.learn.contract import TrainingRecord
-from bandgate.learn.neural.objectives import cross_entropy
 from bandgate.learn.neural.supervised import SupervisedLearner
 from bandgate.study import Arm
 
@@ -43,7 +42,8 @@ def arm(options=None, **names):
 
 
 def test_importing_arms_loads_no_learning_library():
-    code = "import sys, bandgate.learn.arms; print({'torch', 'lightgbm'} & set(sys.modules))"
+    heavy = {"torch", "lightgbm", "sklearn"}
+    code = f"import sys, bandgate.learn.arms; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
@@ -56,9 +56,9 @@ def test_a_built_in_arm_has_distinct_trials_that_build(name):
 
 
 def test_the_first_trial_is_the_defaults():
-    ce, trees = arm(loss="cross-entropy"), arm(learner="lightgbm")
-    assert arms.build(ce, arms.trials(ce, 4, seed=5)[0]) == SupervisedLearner(cross_entropy)
-    assert arms.build(trees, arms.trials(trees, 4, seed=5)[0]) == arms.build(trees, {})
+    learners = [arm(learner=name) for name in ("lightgbm", "blend", "surrogate", *pu.LEARNERS)]
+    for each in (arm(loss="cross-entropy"), *learners):
+        assert arms.build(each, arms.trials(each, 4, seed=5)[0]) == arms.build(each, {})
 
 
 @pytest.mark.parametrize("name", arms.LOSSES)

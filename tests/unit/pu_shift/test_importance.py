@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -170,11 +167,3 @@ def test_a_study_states_just_the_assumptions_that_it_makes():
         (check,) = assumptions(unlabeled=unlabeled, target=target)
         assert ("random sample" in check.message) == unlabeled
         assert ("covariate shift" in check.message) == target
-
-
-def test_what_every_study_imports_loads_no_learning_library():
-    code = (
-        "import sys, bandgate.learn.arms, bandgate.learn.pu;"
-        "sys.exit(bool({'torch', 'lightgbm', 'sklearn'} & sys.modules.keys()))"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
