@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, wraps
-from numbers import Real
 from typing import Literal, ParamSpec, TypeVar, get_args
 
 import torch
@@ -121,8 +120,8 @@ class PooledLoss(nn.Module, ABC):
         super().__init__()
         require_count("num_classes", num_classes, least=1)
         require_count("queue_size", queue_size, least=0)
-        if not isinstance(ignore_index, Real):
-            raise BandgateError(f"ignore_index={ignore_index!r} cannot be used. Give a label.")
+        if ignore_index is None:
+            raise BandgateError("ignore_index=None cannot be used. Give a label that no row has.")
         require_choice("reduction", reduction, get_args(Reduction))
         self.num_classes = num_classes
         self.temperature = temperature
