@@ -75,9 +75,10 @@ def test_a_metric_that_prizes_recall_alerts_more(solver):
     assert 0 < 1.5 * cautious.predict(features).sum() < eager.predict(features).sum()
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_one_positive_in_a_table_with_text_is_enough(solver):
-    frame = pd.DataFrame({"amount": [9.0, 1, 2, 1, np.nan, 3], "shop": list("abbcbc")})
+    frame = pd.DataFrame({"amount": [9.0, 1, 2, 1, np.nan, 3], "shop": list("abbbbb")})
     labels = np.array(["yes", *["no"] * 5])
     model = UtilityClassifier(solver=solver, random_state=0).fit(frame, labels)
     assert model.predict(frame).tolist() == labels.tolist()
