@@ -75,9 +75,10 @@ def test_a_metric_that_prizes_recall_alerts_more(solver):
     assert 0 < 1.5 * cautious.predict(features).sum() < eager.predict(features).sum()
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_one_positive_in_a_table_with_text_is_enough(solver):
-    frame = pd.DataFrame({"amount": [9.0, 1, 2, 1, np.nan, 3], "shop": list("abbcbc")})
+    frame = pd.DataFrame({"amount": [9.0, 1, 2, 1, np.nan, 3], "shop": list("abbbbb")})
     labels = np.array(["yes", *["no"] * 5])
     model = UtilityClassifier(solver=solver, random_state=0).fit(frame, labels)
     assert model.predict(frame).tolist() == labels.tolist()
@@ -138,3 +139,9 @@ def test_a_table_of_counts_gives_the_model_of_the_rows_that_it_counts():
     model.fit(flags.repeat(counts, axis=0), labels.repeat(counts))
     assert counted == pytest.approx(model.decision_function(flags))
     assert model.predict(flags).tolist() == [0, 0, 1, 1]
+
+
+def test_the_lowest_score_is_alerted_too_where_alerting_all_is_best():
+    flag, labels = np.repeat([[0.0], [1]], 100, axis=0), np.arange(200) % 100 < 70
+    labels[170:190] = True
+    assert UtilityClassifier(random_state=0).fit(flag, labels).predict(flag).all()

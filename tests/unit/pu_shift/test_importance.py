@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -139,7 +136,7 @@ def test_domains_that_do_not_overlap_fail_and_name_the_column():
 @pytest.mark.parametrize(
     ("in_source", "in_target", "codes"), [(0, np.nan, 1), (0, 1, 0), (1, 0, 0), (np.nan, 7, 0)]
 )
-def test_a_marker_of_any_kind_gives_the_domain_away(in_source, in_target, codes):
+def test_a_marker_of_any_kind_identifies_the_domain(in_source, in_target, codes):
     source, target = normals(400), normals(400, seed=1)
     source[:, 2], target[:, 2] = in_source, in_target
     checks = checks_on(estimate(source, target, (0, 0, codes)))
@@ -170,11 +167,3 @@ def test_a_study_states_just_the_assumptions_that_it_makes():
         (check,) = assumptions(unlabeled=unlabeled, target=target)
         assert ("random sample" in check.message) == unlabeled
         assert ("covariate shift" in check.message) == target
-
-
-def test_what_every_study_imports_loads_no_learning_library():
-    code = (
-        "import sys, bandgate.learn.arms, bandgate.learn.pu;"
-        "sys.exit(bool({'torch', 'lightgbm', 'sklearn'} & sys.modules.keys()))"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from bandgate.core.checks import Check
+from bandgate.core.errors import BandgateError
 from bandgate.learn.losses.batch import ScoreQueue, gathered, read_batch, several_ranks
 from bandgate.learn.losses.checks import Health, require_choice, require_count, require_positive
 
@@ -119,6 +120,8 @@ class PooledLoss(nn.Module, ABC):
         super().__init__()
         require_count("num_classes", num_classes, least=1)
         require_count("queue_size", queue_size, least=0)
+        if ignore_index is None:
+            raise BandgateError("ignore_index=None cannot be used. Give a label that no row has.")
         require_choice("reduction", reduction, get_args(Reduction))
         self.num_classes = num_classes
         self.temperature = temperature
