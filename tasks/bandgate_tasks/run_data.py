@@ -65,25 +65,33 @@ def of_fit(fit: Fit) -> Entries:
 
 
 def of_test_result(fit: Fit, verdict: Verdict) -> Entries:
-    """A fresh-seed fit's result on its own test rows, and its lift over the baseline's mean there.
+    """A fresh-seed fit's result on its own test rows, and its lift over the baseline there.
 
-    A refit has no test rows.
+    A refit has no test rows, and labels that cannot compare the arms give no result.
     """
-    if fit.job.stage == "refit":
+    job = fit.job
+    if job.stage == "refit":
         return Entries(tags={"role": "refit" if verdict.refit else None})
-    seeds, at, folds = verdict.arms[fit.job.name].seeds, fit.job.number - 1, len(verdict.folds) or 1
-    value, fold = seeds[at], at * folds // len(seeds)
-    others = verdict.arms[verdict.baseline].seeds if verdict.baseline in verdict.arms else ()
-    others = others[len(others) * fold // folds : len(others) * (fold + 1) // folds]
-    known = [each for each in others if each is not None]
-    baseline = fmean(known) if known and len(known) == len(others) else None
+    tags = {"role": role(verdict, job.name) or None}
+    seeds, at = verdict.arms[job.name].seeds if verdict.arms else (), job.number - 1
+    if at >= len(seeds) or (value := seeds[at]) is None:
+        return Entries(tags=tags)
+    baseline = _baseline_beside(verdict, at)
+    lift = None if baseline is None else value - baseline
     return Entries(
-        tags={"role": role(verdict, fit.job.name) or None},
-        metrics={
-            f"test_{safe_name(verdict.metric)}": value,
-            "test_lift": None if value is None or baseline is None else value - baseline,
-        },
+        tags=tags, metrics={f"test_{safe_name(verdict.metric)}": value, "test_lift": lift}
     )
+
+
+def _baseline_beside(verdict: Verdict, seed: int) -> float | None:
+    """The baseline's result in the fold of that seed. A model in use lists only its pooled one."""
+    if not verdict.folds:
+        return verdict.arms[str(verdict.baseline)].value
+    seeds = verdict.arms[str(verdict.challenger)].seeds
+    per_fold = len(seeds) // len(verdict.folds)
+    if (lift := verdict.folds[fold := seed // per_fold].lift) is None:
+        return None
+    return fmean(each or 0 for each in seeds[fold * per_fold :][:per_fold]) - lift.value
 
 
 def of_verdict(verdict: Verdict) -> Entries:

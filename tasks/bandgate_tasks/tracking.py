@@ -89,10 +89,11 @@ class Tracker(Observer):
         """Record the verdict, rejected data included, and end the run."""
         require_answer(tracking_uri(self._home))
         self._catch_up()
+        results = {self._children[f.job.title]: run_data.of_test_result(f, verdict) for f in fits}
+        results[self.run_id] = run_data.of_verdict(verdict)
         with reaching(self._home):
-            for fit in fits:
-                self._log(self._children[fit.job.title], run_data.of_test_result(fit, verdict))
-            self._log(self.run_id, run_data.of_verdict(verdict))
+            for run_id, batch in results.items():
+                self._log(run_id, batch)
             for key, view in run_data.saved_views(verdict).items():
                 self._client.set_experiment_tag(self._experiment, key, view)
             self._upload(outputs)
