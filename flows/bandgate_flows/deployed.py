@@ -47,12 +47,14 @@ def deployed(
     working_folder: str,
     mlflow: str | None = None,
     fresh: bool = False,
+    registry: str | None = None,
 ) -> State:
     """Run a bandgate study. Every verdict is a completed run, whose state bears its name."""
     os.environ["BANDGATE_HOME"] = home
-    if mlflow and not os.environ.get("MLFLOW_TRACKING_URI"):
-        # Without it, the run would look for its champion in an empty store.
-        os.environ["MLFLOW_TRACKING_URI"] = mlflow
+    # Without these, the run would look for its champion in an empty store.
+    for variable, uri in (("MLFLOW_TRACKING_URI", mlflow), ("MLFLOW_REGISTRY_URI", registry)):
+        if uri and not os.environ.get(variable):
+            os.environ[variable] = uri
     _print_progress(study)
     name_run(study)
     try:

@@ -13,7 +13,13 @@ from pathlib import Path
 from bandgate.core.errors import BandgateError
 from bandgate.core.log import log
 from bandgate_tasks import children
-from bandgate_tasks.locations import artifact_root, is_server, tracking_uri, without_credentials
+from bandgate_tasks.locations import (
+    artifact_root,
+    is_server,
+    registry_uri,
+    tracking_uri,
+    without_credentials,
+)
 from bandgate_tasks.relocation import follow_move
 
 _HOST = "127.0.0.1"
@@ -55,6 +61,8 @@ def _server(uri: str, home: Path, port: int, log_file: Path) -> Iterator[subproc
         "MLFLOW_ARTIFACTS_DESTINATION": str(artifact_root(home)),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
+    if not is_server(registry := registry_uri(home)):
+        environment["MLFLOW_REGISTRY_STORE_URI"] = registry
     with log_file.open("wb") as output:
         server = subprocess.Popen(
             command, env=environment, stdout=output, stderr=output, start_new_session=True

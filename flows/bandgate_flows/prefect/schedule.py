@@ -105,6 +105,8 @@ def _is_outage(error: BaseException) -> bool:
 
 
 def _deployment(study: Study, path: Path, pool: str | None, zone: ZoneInfo) -> RunnerDeployment:
+    stores = {"mlflow": "MLFLOW_TRACKING_URI", "registry": "MLFLOW_REGISTRY_URI"}
+    uris = {key: os.environ.get(variable) for key, variable in stores.items()}
     deployment = RunnerDeployment.from_flow(
         deployed,
         name=study.name,
@@ -114,7 +116,7 @@ def _deployment(study: Study, path: Path, pool: str | None, zone: ZoneInfo) -> R
             "study_file": str(path.absolute()),
             "home": str(home()),
             "working_folder": str(Path.cwd()),
-            "mlflow": without_credentials(os.environ.get("MLFLOW_TRACKING_URI", "")) or None,
+            **{key: without_credentials(uri) for key, uri in uris.items() if uri},
         },
         paused=False,
         concurrency_limit=1,

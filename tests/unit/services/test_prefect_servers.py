@@ -1,4 +1,4 @@
-"""Finding the user's Prefect server, and losing it."""
+"""Finding the user's Prefect server, what a deployment keeps there, and losing it."""
 
 import asyncio
 import os
@@ -10,6 +10,7 @@ import pytest
 
 from bandgate.core.errors import Unfinished
 from bandgate_flows.prefect import api
+from tests.tables import payments, write_study
 
 pytestmark = pytest.mark.slow
 
@@ -71,3 +72,18 @@ def test_a_long_outage_ends_schedule_with_a_message(monkeypatch):
     monkeypatch.setattr(schedule.signal, "signal", lambda *_: None)
     with pytest.raises(Unfinished, match="stopped answering"):
         schedule.serve([])
+
+
+def test_a_worker_looks_for_the_champion_in_the_schedulers_registry(workdir, monkeypatch):
+    from bandgate_flows import deployed
+    from bandgate_flows.prefect import schedule
+
+    worker = dict(os.environ)
+    monkeypatch.setattr(os, "environ", worker | {"MLFLOW_REGISTRY_URI": "sqlite:///registry.db"})
+    [plan] = schedule.plan([write_study(payments(50), arms=None)], "pool", "UTC")
+
+    monkeypatch.setattr(os, "environ", worker)
+    for step in ("_print_progress", "name_run", "_run"):
+        monkeypatch.setattr(deployed, step, lambda *_: None)
+    deployed.deployed.fn(**plan.deployment.parameters)
+    assert worker["MLFLOW_REGISTRY_URI"] == "sqlite:///registry.db"
