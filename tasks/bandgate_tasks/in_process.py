@@ -1,9 +1,6 @@
 """`bandgate.run`: a study to a verdict in the caller's process, without Prefect or MLflow."""
 
-import json
 import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -13,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from bandgate import pipeline
-from bandgate.core.errors import BandgateError, Unfinished
+from bandgate.core.errors import BandgateError
 from bandgate.gate.verdict import Verdict
 from bandgate.learn.plugins import is_installed
 from bandgate.serving import Model
@@ -23,7 +20,6 @@ from bandgate.steps.audit import Audit
 from bandgate.steps.champion import Champion, against
 from bandgate.steps.load import Tables, open_study
 from bandgate.steps.outputs import MODEL, Outputs
-from bandgate.steps.publish import Pack
 from bandgate.steps.snapshots import BY_HAND, fetched, frames_as_files
 from bandgate.study import Arm, Study
 from bandgate.study.requests import AuditSize
@@ -31,7 +27,9 @@ from bandgate_tasks import incumbent
 from bandgate_tasks.executor import WorkerExecutor
 from bandgate_tasks.locations import has_store
 from bandgate_tasks.parallelism import Parallelism
+from bandgate_tasks.startup import importing
 from bandgate_tasks.validator import great_expectations
+from bandgate_tasks.workers import Pool
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,8 +108,7 @@ def _opened(
         own_code = _own_modules(opened.arms)
         tables = Tables(stack.enter_context(fetched(opened, run=BY_HAND, fresh=fresh)))
         tables.read_if_small()
-        registered = _registered(store.home, tables.study)
-        champion, anchor = registered.get("champion"), registered.get("anchor")
+        champion, anchor = _registered(store.home, tables.study)
         resolved = against(tables.study, champion)
         # A new process imports a user's module as it is on disk, which is what the cache keys on.
         executor = stack.enter_context(closing(WorkerExecutor()))
@@ -143,19 +140,18 @@ def _own_modules(arms: Mapping[str, Arm]) -> set[str]:
     return modules
 
 
-def _registered(home: Path, study: Study) -> dict[str, Champion]:
-    """Asked in a process of its own, which leaves the caller's MLflow and its settings alone."""
+def _registered(home: Path, study: Study) -> tuple[Champion | None, Champion | None]:
+    """The champion and the anchor."""
     if not has_store(home):
-        return {}
-    command = [sys.executable, "-P", "-m", "bandgate_tasks.champion_lookup"]
-    question = json.dumps([str(home), study.name, study.gate.non_inferiority is not None])
-    done = subprocess.run(command, input=question, capture_output=True, text=True, check=False)
-    if done.returncode:
-        cause = done.stderr.strip().rpartition("\n")[2]
-        raise Unfinished(
-            f"The registry could not be asked for the champion of {study.name!r}. {cause}"
-        )
-    answer = json.loads(done.stdout.splitlines()[-1])
-    if "error" in answer:
-        raise BandgateError(answer["error"])
-    return {role: Champion(version, Pack(Path(pack))) for role, (version, pack) in answer.items()}
+        return None, None
+    refresh = study.gate.non_inferiority is not None
+    with closing(Pool()) as pool:
+        return pool.call("the champion", _download, home, study.name, refresh)
+
+
+def _download(home: Path, study: str, refresh: bool) -> tuple[Champion | None, Champion | None]:
+    with importing():
+        from bandgate_tasks.registry.runs import standing
+
+    found = standing(home, study, refresh=refresh)
+    return found.champion, found.anchor

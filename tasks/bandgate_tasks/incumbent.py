@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,6 @@ from bandgate.serving import CARD, find_modules_in
 from bandgate.state.home import home
 from bandgate.steps.incumbent import LoggedModel, RawScorer
 from bandgate.steps.publish import Pack
-from bandgate_tasks.environment import configure_libraries
 from bandgate_tasks.locations import (
     PACK,
     Unreachable,
@@ -37,7 +36,7 @@ from bandgate_tasks.locations import (
     without_credentials,
 )
 from bandgate_tasks.relocation import follow_move
-from bandgate_tasks.workers import Pool, Work
+from bandgate_tasks.workers import Pool
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -59,24 +58,12 @@ def opened(uri: str) -> Iterator[tuple[LoggedModel, RawScorer]]:
     # MLflow reads a model's folder as a URL.
     place = None if set("%?#") & set(str(home())) else home()
     with TemporaryDirectory(dir=place, prefix=".draft-") as scratch, closing(Pool()) as pool:
-
-        def in_worker(function: Any, *arguments: object) -> Any:
-            return Work.result(pool.do(Work("the incumbent", _call, (function, arguments))))
-
+        in_worker = partial(pool.call, "the incumbent")
         source, version, folder = in_worker(_download, uri, *stores, scratch)
         model = in_worker(_describe, source, version, folder)
         if model.pack and (folder / "code").is_dir():
             find_modules_in(folder / "code")
-        yield model, lambda rows, positive: in_worker(_score, folder, rows, positive)
-
-
-def _call(call: tuple[Any, tuple[object, ...]]) -> object:
-    configure_libraries()  # MLflow reads its settings at import
-    function, arguments = call
-    try:
-        return function(*arguments)
-    except Unreachable as error:  # which cannot be sent to the parent
-        raise BandgateError(str(error)) from None
+        yield model, partial(in_worker, _score, folder)
 
 
 def _download(uri: str, tracking: str, registry: str, scratch: str) -> tuple[str, int | None, Path]:
@@ -170,9 +157,8 @@ def _load(folder: Path) -> tuple[Any, bool]:
     try:
         flavours = Model.load(folder).flavors
         flavour = next((each for each in _FLAVOURS if each in flavours), "pyfunc")
-        return importlib.import_module(f"mlflow.{flavour}").load_model(
-            str(folder)
-        ), flavour != "pyfunc"
+        model = importlib.import_module(f"mlflow.{flavour}").load_model(str(folder))
+        return model, flavour != "pyfunc"
     except ModuleNotFoundError as error:
         raise BandgateError(
             f"It needs the module {error.name!r}. Install it beside bandgate."

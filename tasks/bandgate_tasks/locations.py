@@ -68,6 +68,10 @@ class Unreachable(BandgateError):
             f"MLflow at {places} cannot be used ({_code(cause)}). {_remedy(cause) or remedy}"
         )
 
+    def __reduce__(self) -> tuple[type[BandgateError], tuple[str]]:
+        """A worker sends only the message to its parent."""
+        return BandgateError, (str(self),)
+
 
 def _code(error: BaseException) -> str:
     return getattr(error, "error_code", type(error).__name__)

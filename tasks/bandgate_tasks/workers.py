@@ -15,8 +15,8 @@ import warnings
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any, BinaryIO
+from functools import lru_cache, partial
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -26,10 +26,12 @@ from bandgate.core.log import log
 from bandgate.state.home import Lease
 from bandgate_tasks import children
 from bandgate_tasks.children import Child
+from bandgate_tasks.environment import configure_libraries
 from bandgate_tasks.startup import ONE_BLAS_THREAD, own_process
 
 _ONE_THREAD = ONE_BLAS_THREAD | {"OMP_NUM_THREADS": "1"}
 _ATTEMPTS = 3
+_Result = TypeVar("_Result")
 
 
 class Work:
@@ -95,6 +97,10 @@ class Pool:
             "memory ran out, run again with fewer --workers."
         )
 
+    def call(self, title: str, function: Callable[..., _Result], *arguments: object) -> _Result:
+        """Call a function that imports MLflow, which leaves this process's own MLflow alone."""
+        return Work.result(self.do(Work(title, _configured, partial(function, *arguments))))
+
     def close(self) -> None:
         """Stop every worker, busy or not."""
         with self._lock:
@@ -129,6 +135,11 @@ def release() -> None:
 @lru_cache(maxsize=2)
 def _pool_of(run: str) -> Pool:
     return Pool()
+
+
+def _configured(call: Callable[[], object]) -> object:
+    configure_libraries()  # MLflow reads its settings at import
+    return call()
 
 
 def _stop(workers: list[Child]) -> None:

@@ -1,6 +1,5 @@
 """Workers that are copies of their parent. The end-to-end tests kill and interrupt them."""
 
-import operator
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ import pytest
 import torch
 
 from bandgate_tasks.parallelism import Parallelism
-from bandgate_tasks.workers import Pool, Work
+from bandgate_tasks.workers import Pool
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
 
@@ -21,18 +20,14 @@ def draws_without_a_seed():
     return np.random.random(), torch.rand(1).item()  # noqa: NPY002
 
 
-def call(pool, function):
-    return Work.result(pool.do(Work("a call", operator.call, function)))
-
-
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_forked_workers_draw_numbers_of_their_own_and_end_with_their_pool():
     draws, workers = [], []
     with closing(Pool()) as pool:
         for _ in range(2):
             pool.fork(1)  # the newest worker is asked first
-            draws.append(call(pool, draws_without_a_seed))
-            workers.append(psutil.Process(call(pool, os.getpid)))
+            draws.append(pool.call("draw", draws_without_a_seed))
+            workers.append(psutil.Process(pool.call("pid", os.getpid)))
         assert [worker.cmdline() for worker in workers] == [psutil.Process().cmdline()] * 2
 
     assert len({number for each in draws for number in each}) == 4
