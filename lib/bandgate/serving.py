@@ -33,9 +33,9 @@ from bandgate.study import Arm, ReadOptions
 from bandgate.study.files import validate
 
 MODEL_FORMAT = 1
-CARD = "model.json"
+CARD, ENCODING = "model.json", "encoding.json"
 
-_ENCODING, _LEARNER = "encoding.json", "learner"
+_LEARNER = "learner"
 _COLUMNS, _SCORE, _ALERT = pd.Index(["score", "alert"]), np.array([0]), np.array([1])
 _OF_THE_FILE = {"separator", "encoding", "sheet"}
 _IF_STATED = {"decimal", "date_format", "time_zone"}
@@ -90,7 +90,7 @@ class Model:
             folder = folder / "model"
         card = read_card(folder)
         scorer = arms.load(card.arm, card.settings, folder / _LEARNER)
-        return cls(card, Encoding.load(folder / _ENCODING), scorer)
+        return cls(card, Encoding.load(folder / ENCODING), scorer)
 
     def predict(self, features: NDArray[np.float32]) -> pd.DataFrame:
         """`score` and `alert` for each encoded row, in order."""
@@ -153,7 +153,7 @@ class Model:
             warnings.warn(finding.message, ColumnWarning, stacklevel=2)
         scored = self.predict(features)
         if top:
-            dated = read_times(frame, top.time, self.options(read)) if top.time else frame
+            dated = read_times(frame, top.time, options) if top.time else frame
             scored["alert"] = top.alerts(scored["score"].to_numpy(), top.periods(dated))
         scored = self.reasons(reading.frame, features, scored, reasons).set_axis(frame.index)
         scored.attrs["findings"] = list(map(asdict, findings))
@@ -215,7 +215,7 @@ def find_modules_in(folder: Path) -> None:
 def save_model(folder: Path, card: ModelCard, encoding_file: Path, learner_folder: Path) -> None:
     """Write a new model folder. Its card comes last, so a folder with a card is whole."""
     shutil.copytree(learner_folder, folder / _LEARNER)
-    shutil.copyfile(encoding_file, folder / _ENCODING)
+    shutil.copyfile(encoding_file, folder / ENCODING)
     stored = card.model_dump(mode="json", exclude_none=True)
     (folder / CARD).write_text(json.dumps(stored | {"seal": _seal(folder, stored)}, indent=2))
 

@@ -18,10 +18,9 @@ import bandgate
 from bandgate.core.errors import BandgateError, is_disk_full
 from bandgate.data.encoding import Encoding
 from bandgate.learn import arms, plugins
-from bandgate.serving import read_card
+from bandgate.serving import ENCODING, read_card
 from bandgate.state.store import Store
 from bandgate.steps.champion import Champion
-from bandgate.steps.dataset import ENCODING
 from bandgate.steps.publish import Pack, scoring_code
 from bandgate.study import Arm
 from bandgate_tasks.locations import PACK, tracking_uri
@@ -103,7 +102,7 @@ _SCRIPT = Path(__file__).parents[1] / "pyfunc.py"
 # Nor openpyxl or xopen, which only files need: a served model is given DataFrames.
 _REQUIREMENTS = (
     *("mlflow", "lightgbm", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml"),
-    *("scikit-learn", "scipy", "torch"),
+    *("scikit-learn", "scipy"),
 )
 
 
@@ -134,9 +133,10 @@ def save_pyfunc(pack: Pack, scratch: Path) -> Path:
 
 def _requirements(arm: Arm) -> list[str]:
     """Without a local label such as `+cpu`, which no index serves."""
-    found = {name: metadata.version(name) for name in _REQUIREMENTS} | arms.libraries(arm)
-    if arm.learner and ":" in arm.learner:
-        found |= {name: metadata.version(name) for name in plugins.distributions(arm.learner)}
+    names = list(_REQUIREMENTS)
+    if not (arm.loss or arms.is_built_in(arm)):  # it may build on a class of ours that needs torch
+        names += ["torch", *(plugins.distributions(arm.learner) if arm.learner else ())]
+    found = {name: metadata.version(name) for name in names} | arms.libraries(arm)
     return [f"{name}=={version.partition('+')[0]}" for name, version in found.items()]
 
 

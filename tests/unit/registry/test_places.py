@@ -18,10 +18,11 @@ from bandgate import BandgateError
 from bandgate.learn import plugins
 from bandgate.serving import Model
 from bandgate.state.home import home
+from bandgate.study import Arm
 from bandgate.study.files import load_study
 from bandgate_tasks.locations import sqlite_uri
 from bandgate_tasks.mlflow_client import open_client
-from bandgate_tasks.registry import runs
+from bandgate_tasks.registry import models, runs
 from bandgate_tasks.tracking import Tracker
 from tests.blurred import Blurred
 from tests.studies import GUESS, blurred, crown, judge, new_store
@@ -199,3 +200,10 @@ def test_a_learners_library_on_the_module_path_is_a_requirement_and_no_code(work
     model = home() / "mlartifacts" / version.source.partition("/mlartifacts/")[2]
     assert [path.name for path in (model / "code").iterdir()] == ["uses_fastlib.py"]
     assert "fastlib==1.2" in (model / "requirements.txt").read_text().split()
+
+
+def test_only_a_users_own_learner_makes_torch_a_requirement():
+    arms = [{"learner": "blend"}, {"loss": "my_losses:focal"}, {"learner": GUESS["learner"]}]
+    listed = [" ".join(models._requirements(Arm.model_validate(arm))) for arm in arms]
+
+    assert ["torch==" in each for each in listed] == [False, False, True]
