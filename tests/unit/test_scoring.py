@@ -20,8 +20,6 @@ from bandgate.io.writers import write_table
 from bandgate.serving import load
 from bandgate.study import ReadOptions
 
-pytestmark = pytest.mark.slow
-
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "encoding-2"
 NEW_ROWS = FIXTURE / "new-rows.csv"
 

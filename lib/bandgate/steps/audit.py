@@ -10,16 +10,15 @@ import pandas as pd
 
 from bandgate.core.checks import Check, failures
 from bandgate.core.errors import BandgateError
-from bandgate.data.roles import Table, load_table
+from bandgate.data.roles import Table
 from bandgate.gate.arms import Arms, ScoredFold
 from bandgate.gate.audit import Frame, Plan, plan
 from bandgate.gate.unreviewed import SELECTIVE
-from bandgate.gate.verdict import BASELINE, CHALLENGER
 from bandgate.io.column_names import name_key
 from bandgate.io.reader import read
 from bandgate.io.request import Request
 from bandgate.io.writers import check_writable, write_table
-from bandgate.steps.compare import table_scores
+from bandgate.steps.compare import load_scores, table_scores
 from bandgate.steps.dataset import StoredDataset
 from bandgate.steps.load import Tables
 from bandgate.steps.reviews import LABEL, PROPENSITY, alerted, distrusted, is_trusted
@@ -49,9 +48,7 @@ class Audit:
 
 def from_file(request: AuditRequest, size: AuditSize) -> Audit:
     """The audit that `compare` would take with the same request."""
-    names = {BASELINE: request.baseline, CHALLENGER: request.challenger}
-    columns = list(dict.fromkeys([*request.baseline, *request.challenger]))
-    table = load_table(request.file, request, numbers=columns, labelled=request.is_labelled)
+    table, names = load_scores(request)
     require_sound(table.checks)
     return from_table(table, Arms(table_scores(table, names)), request, size)
 

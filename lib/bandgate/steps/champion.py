@@ -36,7 +36,6 @@ from bandgate.study import INCUMBENT, Study
 from bandgate.study.schema import CHAMPION
 
 ANCHOR = "anchor"
-_LEARNT_FROM = ("train", "validation")
 _MOSTLY = 0.5
 
 
@@ -145,8 +144,7 @@ class ChampionBaseline:
         if seen.key and any(seen.key.column not in frame for frame in (files.data, files.test)):
             return [_lacking(champion, [seen.key.column])]
 
-        learnt = [fold.split(name).file_rows for fold in dataset.folds for name in _LEARNT_FROM]
-        earlier = np.concatenate(learnt)
+        earlier = np.concatenate([s.file_rows for f in dataset.folds for s in f.before_test()])
         if dataset.has_folds:
             earlier = np.setdiff1d(earlier, test.file_rows)
         # Its hours are on its own clock if the times named a zone then, and else on today's.

@@ -73,13 +73,9 @@ class Part:
     @classmethod
     def before_test(cls, frame: pd.DataFrame, fold: StoredFold) -> Self:
         """A fold's training and validation rows, oldest first."""
-        splits = [fold.split(name) for name in ("train", "validation")]
-        positions = np.concatenate([split.file_rows for split in splits])
-        whole = cls(
-            frame,
-            positions,
-            rows := Rows.joined([replace(split.rows, positive_weights=None) for split in splits]),
-        )
+        splits = fold.before_test()
+        rows = Rows.joined([replace(split.rows, positive_weights=None) for split in splits])
+        whole = cls(frame, np.concatenate([split.file_rows for split in splits]), rows)
         return whole if rows.times is None else whole.take(np.argsort(rows.times, kind="stable"))
 
     def take(self, at: Positions) -> Self:

@@ -206,7 +206,7 @@ def compare(
         threshold=threshold,
         baseline_threshold=baseline_threshold,
     )
-    if labels is not None:
+    if labels is not None or audit is not None:
         look, seed = _whole("look", look, 1), _whole("seed", seed, 0)
     if failures(checks):
         verdict = rejected(checks, budget=parsed, gate=rule)
@@ -215,11 +215,8 @@ def compare(
         arms = Arms(scores, shipped=deployment.shipped, thresholds=deployment.thresholds)
         arms = arms.named({arm: getattr(given[arm], "name", None) for arm in given})
         name = "" if columns.id is None else str(columns.id.name)
-        answers = (
-            None
-            if audit is None
-            else read_answers(audit, name, None, layout.unreviewed, layout.negative)
-        )
+        values = layout.positive, layout.unreviewed, layout.negative
+        answers = None if audit is None else read_answers(audit, name, *values)
         command = array_command(parsed, reviewed=reviewed is not None)
         checks += copies
         verdict = _judge(
@@ -264,9 +261,7 @@ def compare_file(request: CompareRequest, home: Path) -> Verdict:
 
 def _judge_file(request: CompareRequest, home: Path) -> Verdict:
     budget, rule = request.budget, request.gate
-    names = {BASELINE: request.baseline, CHALLENGER: request.challenger}
-    columns = list(dict.fromkeys([*request.baseline, *request.challenger]))
-    table = load_table(request.file, request, numbers=columns, labelled=request.is_labelled)
+    table, names = load_scores(request)
     if not table.unlabelled and failures(table.checks):
         return rejected(table.checks, budget=budget, gate=rule)
 
@@ -280,6 +275,13 @@ def _judge_file(request: CompareRequest, home: Path) -> Verdict:
     )
     arms = Arms(scores, shipped=deployment.shipped, thresholds=deployment.thresholds)
     return judge_table(table, request, names, arms, table.checks, home)
+
+
+def load_scores(request: CompareRequest) -> tuple[Table, Mapping[str, Sequence[str]]]:
+    """The request's table, and the names of each arm's columns."""
+    columns = list(dict.fromkeys([*request.baseline, *request.challenger]))
+    table = load_table(request.file, request, numbers=columns, labelled=request.is_labelled)
+    return table, {BASELINE: request.baseline, CHALLENGER: request.challenger}
 
 
 def table_scores(table: Table, names: Mapping[str, Sequence[str]]) -> dict[str, Floats]:

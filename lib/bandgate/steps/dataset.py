@@ -57,13 +57,17 @@ class StoredFold:
         split = Split.load(folder / name)
         if name == "train" or (importance := self.importance(name)) is None:
             return split
-        queue, credit = split.rows.weights, split.rows.positive_weights
+        weights, of_positives = split.rows.weights, split.rows.positive_weights
         weighted = replace(
             split.rows,
-            weights=importance if queue is None else importance * queue,
-            positive_weights=None if credit is None else importance * credit,
+            weights=importance if weights is None else importance * weights,
+            positive_weights=None if of_positives is None else importance * of_positives,
         )
         return replace(split, rows=weighted)
+
+    def before_test(self) -> list[Split]:
+        """The training and the validation rows, which are all that its models learn from."""
+        return [self.split("train"), self.split("validation")]
 
     def target(self) -> NDArray[np.float32] | None:
         return _array(self._folder / TARGET)

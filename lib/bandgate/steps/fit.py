@@ -108,10 +108,8 @@ class Fit:
 
     def scorer(self) -> Scorer:
         """It takes all of the fold's features, whichever of them the arm sees."""
-        own, select = (
-            arms.load(self.job.arm, self.job.settings, self.model_folder),
-            self.job.selector(),
-        )
+        own = arms.load(self.job.arm, self.job.settings, self.model_folder)
+        select = self.job.selector()
         return lambda features: own(select(features))
 
     def record(self) -> TrainingRecord | None:

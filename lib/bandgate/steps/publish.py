@@ -91,7 +91,6 @@ UNGATED = "UNGATED"
 
 _SEEN, _PLUGINS, _VALIDATION = "seen", "plugins.txt", "validation.json"
 _RESULT = TypeAdapter(ThresholdResult)
-_LEARNT_FROM = ("train", "validation")
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,7 +168,7 @@ def plugins_digest(arm: Arm) -> str:
 def _seen(study: Study, job: Job) -> Seen:
     """From the store alone, since a newer export may have replaced the table by now."""
     fold, own = job.fold, job.selector()
-    splits, key = [fold.split(name) for name in _LEARNT_FROM], Key.of(study)
+    splits, key = fold.before_test(), Key.of(study)
     encoded = (own(split.features[some]) for split in splits for some in in_parts(len(split.rows)))
     if key and key.role == "time":
         times = pd.concat(pd.Series(split.rows.times) for split in splits)

@@ -18,7 +18,7 @@ def assess(verdict: Verdict, fit: Fit) -> Verdict:
     """The verdict with this refit as the model that ships, unless it is plainly broken."""
     if fault := _fault(verdict, fit):
         return refused(verdict, fault)
-    trained, held = (fit.job.fold.split(name).rows for name in ("train", "validation"))
+    trained, held = (split.rows for split in fit.job.fold.before_test())
     threshold = ship([fit]).threshold
     assert threshold is not None
     refit = Refit(

@@ -60,13 +60,10 @@ def audit_command(request: CompareRequest | Study, others: pd.DataFrame) -> str:
 
 def answers_of(request: CompareRequest | Study) -> Answers | None:
     """Those of its `audit`, if it has one."""
-    return (
-        read_answers(
-            request.audit, str(request.id), request.positive, request.unreviewed, request.negative
-        )
-        if request.audit
-        else None
-    )
+    if not request.audit:
+        return None
+    values = request.positive, request.unreviewed, request.negative
+    return read_answers(request.audit, str(request.id), *values)
 
 
 def preflight(study: Study, tests: Sequence[Rows], scores: Mapping[str, Floats]) -> list[Check]:

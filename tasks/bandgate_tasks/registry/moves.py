@@ -17,7 +17,6 @@ from bandgate_tasks.registry.entry import (
     CANDIDATE,
     NOT_ADOPTED,
     REVISION_TAG,
-    SUPERIORITY,
     Action,
     Entry,
     Move,
@@ -30,10 +29,10 @@ from bandgate_tasks.registry.versions import (
     NO_SOUND_ARM,
     REFIT,
     SHIPPED,
+    is_superior,
     latest_run,
     register,
     version_of,
-    version_tags,
 )
 
 LONGEST_REASON = 1000
@@ -124,8 +123,7 @@ def _promote_candidate(
     with locked(client, study) as entry:
         version = _candidate(client, study, entry)
         _check_rolled_back(entry, version, forced=forced)
-        tags = version_tags(client, entry.name, version)
-        anchor = reset_anchor or tags.get(ADOPTED_FOR, SUPERIORITY) == SUPERIORITY
+        anchor = reset_anchor or is_superior(client, entry.name, version)
         return _move(client, entry, "promote", version, reason, gated=True, anchor=anchor)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -33,8 +34,8 @@ from bandgate_tasks.registry.versions import (
     NO_SOUND_ARM,
     REFIT,
     SHIPPED,
+    is_superior,
     register,
-    version_tags,
 )
 
 
@@ -67,13 +68,8 @@ def standing(home: Path, study: str, *, refresh: bool = False) -> Standing:
     champion = models.download(client, home, entry.name, entry.champion)
     if not refresh:
         return Standing(champion, entry.revision)
-
-    def is_superior(version: int) -> bool:
-        tags = version_tags(client, entry.name, version)
-        return tags.get(ADOPTED_FOR, SUPERIORITY) == SUPERIORITY
-
     with reaching(home):
-        version = entry.anchor(is_superior) or entry.champion
+        version = entry.anchor(partial(is_superior, client, entry.name)) or entry.champion
     anchor = models.download(client, home, entry.name, version, is_anchor=True)
     return Standing(champion, entry.revision, anchor)
 
@@ -116,9 +112,8 @@ def record(
     assert run_id is not None
     client = open_client(home)
     shipped = shipped_fit(verdict, fits)
-    judged = verdict.champion_version == (began.champion and began.champion.version)
     tags = {
-        REVISION_TAG: began.revision if judged else "left out",
+        REVISION_TAG: began.revision,
         REFIT: "true" if shipped and shipped[0].job.stage == REFIT else "false",
     }
     if verdict.verdict is Decision.ADOPT and shipped:

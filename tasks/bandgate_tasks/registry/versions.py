@@ -6,6 +6,8 @@ from mlflow import MlflowClient
 from mlflow.entities import LoggedModel, Run
 from mlflow.exceptions import MlflowException
 
+from bandgate_tasks.registry.entry import ADOPTED_FOR, SUPERIORITY
+
 DIGEST = "model_sha256"
 REGISTERED = "registered_as"
 """A logged model's tag once it has a version, in whichever registry."""
@@ -56,3 +58,8 @@ def version_tags(client: MlflowClient, name: str, version: int) -> Mapping[str, 
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         return {}
+
+
+def is_superior(client: MlflowClient, name: str, version: int) -> bool:
+    """Whether a version was adopted for superiority."""
+    return version_tags(client, name, version).get(ADOPTED_FOR, SUPERIORITY) == SUPERIORITY
