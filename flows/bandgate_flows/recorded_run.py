@@ -14,7 +14,7 @@ from bandgate.state.store import Store
 from bandgate.steps import champion
 from bandgate.steps.load import Tables
 from bandgate.steps.outputs import VERDICT, Outputs
-from bandgate_flows.upkeep import end_abandoned_runs
+from bandgate_flows.cleanup import end_abandoned_runs
 from bandgate_tasks import incumbent
 from bandgate_tasks.executor import WorkerExecutor
 from bandgate_tasks.locations import Unreachable

@@ -13,7 +13,7 @@ from bandgate.core.errors import BandgateError
 PACK = "artifacts/pack"
 """Where the pack lies in an MLflow model of bandgate's own."""
 
-_PATIENCE = 4  # seconds
+_TIMEOUT = 4  # seconds
 _GATEWAY_ERRORS = (502, 503, 504)
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 _START_IT = "Start it, or correct MLFLOW_TRACKING_URI and its credentials."
@@ -162,7 +162,7 @@ def require_answer(uri: str) -> None:
         if parts.scheme in ("http", "https"):
             _ask_for_health(uri)
         elif (port := _DATABASE_PORTS.get(parts.scheme.partition("+")[0])) and parts.hostname:
-            socket.create_connection((parts.hostname, parts.port or port), _PATIENCE).close()
+            socket.create_connection((parts.hostname, parts.port or port), _TIMEOUT).close()
     except (OSError, ValueError) as error:
         raise Unreachable(uri, error) from None
 
@@ -172,7 +172,7 @@ def _ask_for_health(uri: str) -> None:
     import requests
 
     try:
-        answer = requests.get(f"{without_credentials(uri).rstrip('/')}/health", timeout=_PATIENCE)
+        answer = requests.get(f"{without_credentials(uri).rstrip('/')}/health", timeout=_TIMEOUT)
     except requests.exceptions.SSLError:
         return
     if answer.status_code in _GATEWAY_ERRORS:

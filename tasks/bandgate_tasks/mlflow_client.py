@@ -28,7 +28,7 @@ def open_client(home: Path) -> MlflowClient:
     require_usable(home)
     # Two processes that create one SQLite store at the same time break its migrations.
     # MLflow imports a store's code when it first opens one.
-    with reaching(home), FileLock(home / "mlflow.lock"), importing():
+    with plain_errors(home), FileLock(home / "mlflow.lock"), importing():
         follow_move(home)
         if uri == sqlite_uri(local_store(home)) and not local_store(home).exists():
             _create(local_store(home))
@@ -39,7 +39,7 @@ def open_client(home: Path) -> MlflowClient:
 
 
 @contextmanager
-def reaching(home: Path) -> Iterator[None]:
+def plain_errors(home: Path) -> Iterator[None]:
     """Raise `Unreachable` for any failure of MLflow's, whose own text may hold a password."""
     try:
         yield

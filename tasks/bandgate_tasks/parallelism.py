@@ -40,7 +40,7 @@ class Parallelism:
         if workers is not None:
             return cls(_count("--workers", str(workers)), None, _device(device, here=True))
         given = os.environ.get("BANDGATE_WORKERS")
-        count = _count("BANDGATE_WORKERS", given) if given else _affordable()
+        count = _count("BANDGATE_WORKERS", given) if given else _default_workers()
         dask = dask or os.environ.get("BANDGATE_DASK") or None
         return cls(count, dask, _device(device, here=not dask))
 
@@ -71,7 +71,7 @@ def _count(where: str, text: str) -> int:
     return int(text)
 
 
-def _affordable() -> int:
+def _default_workers() -> int:
     """A worker for each core that this process may use, as far as the free memory goes."""
     import joblib
     import psutil

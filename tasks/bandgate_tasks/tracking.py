@@ -34,7 +34,7 @@ from bandgate_tasks.locations import (
     tracking_uri,
     without_credentials,
 )
-from bandgate_tasks.mlflow_client import open_client, reaching
+from bandgate_tasks.mlflow_client import open_client, plain_errors
 from bandgate_tasks.run_data import Entries
 
 _DIGEST_LENGTH = 32  # MLflow allows 36 characters; the tag data_sha256 holds all of them
@@ -57,7 +57,7 @@ class Tracker(Observer):
         self._children: dict[str, str] = {}
         self._unsent: deque[Callable[[], object]] = deque()
         self._ended = threading.Event()
-        with reaching(home):
+        with plain_errors(home):
             with FileLock(home / "mlflow.lock"):
                 self._experiment = self._open_experiment(home, study.name, tracking_uri(home))
             self._client.search_logged_models([self._experiment], max_results=1)  # new in MLflow 3
@@ -91,7 +91,7 @@ class Tracker(Observer):
         self._catch_up()
         results = {self._children[f.job.title]: run_data.of_test_result(f, verdict) for f in fits}
         results[self.run_id] = run_data.of_verdict(verdict)
-        with reaching(self._home):
+        with plain_errors(self._home):
             for run_id, batch in results.items():
                 self._log(run_id, batch)
             for key, view in run_data.saved_views(verdict).items():
@@ -103,7 +103,7 @@ class Tracker(Observer):
         """End the run as crashed or interrupted, without the error's text: it may quote a cell."""
         self._ended.set()
         require_answer(tracking_uri(self._home))
-        with reaching(self._home):
+        with plain_errors(self._home):
             self._log(self.run_id, Entries(tags={"error": type(error).__name__}))
             self._end("FAILED" if isinstance(error, Exception) else "KILLED")
             self._upload(outputs)
@@ -136,7 +136,7 @@ class Tracker(Observer):
                 log.warning("warning: MLflow does not answer. It will be tried again at the end.")
 
     def _catch_up(self) -> None:
-        with reaching(self._home):
+        with plain_errors(self._home):
             while self._unsent:
                 self._unsent[0]()
                 self._unsent.popleft()
@@ -205,7 +205,7 @@ def end_abandoned(home: Path, study: str, flow_runs: Collection[str]) -> None:
     Silence is all that shows the death of a run in another home, such as a CI job's.
     """
     client = open_client(home)
-    with reaching(home):
+    with plain_errors(home):
         if (experiment := client.get_experiment_by_name(study)) is None:
             return
         running = client.search_runs([experiment.experiment_id], "attributes.status = 'RUNNING'")

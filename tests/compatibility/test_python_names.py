@@ -88,6 +88,7 @@ SIGNATURES = {
     # Every registered model holds a pyfunc.py that calls these.
     "bandgate.serving:Model.load": "folder",
     "bandgate.serving:Model.score": "self, rows",
+    "bandgate.io.arrow:to_frame": "rows",
     # Deployments on users' servers name this flow and its parameters.
     "bandgate_flows.deployed:deployed.fn": (
         "study, study_file, home, working_folder, mlflow=None, fresh=False"

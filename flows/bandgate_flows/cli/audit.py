@@ -134,11 +134,11 @@ def audit(
         last = [*(["--query", query] if query else []), "--audit", str(out)]
         then = f"run:\n{request.command('compare', last, source)}"
     steps.write(drawn, out)
-    print(*_told(drawn, out, wanted.gain), sep="\n")
+    print(*_summary(drawn, out, wanted.gain), sep="\n")
     print(f"\nHave `label` filled with 1 or 0 in every row, then {then}")
 
 
-def _told(drawn: "Audit", out: Path, gain: float) -> list[str]:
+def _summary(drawn: "Audit", out: Path, gain: float) -> list[str]:
     plan = drawn.plan
     told = [
         f"Wrote {out}: {plan.size:,} of the {drawn.disagreements:,} rows without a label on which "

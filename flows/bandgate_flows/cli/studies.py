@@ -199,7 +199,7 @@ def prune(
         dry_run: Only say what would be removed.
     """
     from bandgate.study.quantities import parse_duration
-    from bandgate_flows.upkeep import prune_home, prune_models
+    from bandgate_flows.cleanup import prune_home, prune_models
 
     seconds = 0 if all_ else parse_duration(older_than).total_seconds()
     pruned = prune_home(home(), seconds, dry_run=dry_run)

@@ -21,7 +21,7 @@ from bandgate.io.writers import check_writable, write_table
 from bandgate.steps.compare import load_scores, table_scores
 from bandgate.steps.dataset import StoredDataset
 from bandgate.steps.load import Tables
-from bandgate.steps.reviews import LABEL, PROPENSITY, alerted, distrusted, is_trusted
+from bandgate.steps.reviews import LABEL, PROPENSITY, alerted, is_trusted, with_sure_labels
 from bandgate.study import Study
 from bandgate.study.requests import AuditRequest, AuditSize
 
@@ -84,7 +84,7 @@ def draw(
     if name_key(str(ids.name)) in (PROPENSITY, LABEL):
         raise BandgateError(f"An audit has a column {ids.name!r} of its own. Rename the `id`.")
     trusted, arms = is_trusted(folds, request.budget), folds[-1].arms
-    found = alerted(distrusted(folds, request.budget), request.budget)
+    found = alerted(with_sure_labels(folds, request.budget), request.budget)
     frame = Frame.of(found, arms, found.rows.unknown())
     if not len(frame.index):
         raise BandgateError(

@@ -120,8 +120,8 @@ class Inputs:
             message = f"{title} does not fit today's test rows. {told} {remedy}"
             status = Status.FAIL if broken else Status.WARN
             yield Check(f"{role}-columns", status, message, len(broken or findings), 0)
-        if not broken and (doubt := next(self._doubts(encoding), None)):
-            yield Check(role + _SUFFIX, Status.UNKNOWN, f"{title} {doubt} {_REMEDY}")
+        if not broken and (change := next(self._input_changes(encoding), None)):
+            yield Check(role + _SUFFIX, Status.UNKNOWN, f"{title} {change} {_REMEDY}")
 
     def _with_statistics(self) -> Encoding:
         """Today's oldest rows stand in for the training table of a model that stores none."""
@@ -132,7 +132,7 @@ class Inputs:
         found = Encoding.fit(earlier.frame, oldest, names=own.names)
         return replace(own, types={**own.inputs, **found.types}, counts=found.counts)
 
-    def _doubts(self, encoding: Encoding) -> Iterator[str]:
+    def _input_changes(self, encoding: Encoding) -> Iterator[str]:
         judged, typed = self.judged, bool(self.model.encoding.types)
         if rescaled := rescaled_columns(encoding, judged.frame, judged.positions):
             for change in self._moved(judged, _IF_CHANGED):
@@ -181,8 +181,8 @@ class Inputs:
             yield f"its threshold raises {ratio:.2f} times the alerts that it was set for"
 
 
-def holding_back(checks: Sequence[Check]) -> list[Check]:
-    """A doubt about a model's inputs fails after the fits, so that `promote --force` has one."""
+def blocking_adoption(checks: Sequence[Check]) -> list[Check]:
+    """Changed inputs fail only after the fits, so that `promote --force` has a model."""
     return [replace(c, status=Status.FAIL) if c.name.endswith(_SUFFIX) else c for c in checks]
 
 

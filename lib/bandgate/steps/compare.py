@@ -48,9 +48,9 @@ from bandgate.steps.reviews import (
     answers_of,
     array_command,
     audit_command,
-    distrusted,
     gate_reviewed,
     read_answers,
+    with_sure_labels,
 )
 from bandgate.study import INCUMBENT, Gate, Layout, ReadOptions, Study
 from bandgate.study.files import as_written
@@ -367,7 +367,7 @@ def _judge(
             return gate(rows, arms, rule, budget=budget, checks=checks)
     folds = [ScoredFold(rows, arms)]
     if answers is not None:
-        [(rows, *_)] = folds = distrusted(folds, budget)
+        [(rows, *_)] = folds = with_sure_labels(folds, budget)
     checks = [*checks, *pool_checks({"test": rows}, budget, rule.metric)]
     if failures(checks):
         return rejected(checks, budget=budget, gate=rule, rows=rows)

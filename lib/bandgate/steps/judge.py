@@ -21,7 +21,7 @@ from bandgate.pu_auc.results import PuAucStudy
 from bandgate.serving import checked_scores
 from bandgate.state.ledger import Look, decision_rule, question, record_look
 from bandgate.state.store import Ref
-from bandgate.steps.champion_inputs import holding_back
+from bandgate.steps.champion_inputs import blocking_adoption
 from bandgate.steps.dataset import StoredDataset, StoredFold
 from bandgate.steps.fit import Fit, by_arm, last_fold
 from bandgate.steps.reviews import STUDY_COMMAND, answers_of, gate_reviewed
@@ -61,7 +61,7 @@ def judge(
         )
 
     found = [
-        *holding_back(checks),
+        *blocking_adoption(checks),
         *_training_checks(seeds, gated={challenger, *baselines}),
         *_calibration_checks(last, shipped.index),
     ]

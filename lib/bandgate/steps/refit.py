@@ -36,16 +36,16 @@ def assess(verdict: Verdict, fit: Fit) -> Verdict:
     # The gate spoke of the model that it measured, which no longer ships.
     reasons = (each.replace("the shipped model", "the tested model") for each in verdict.reasons)
     verdict = verdict.model_copy(update={"reasons": tuple(reasons)})
-    return _told(verdict, Check("refit", Status.PASS, message, fit.value), refit)
+    return _with_check(verdict, Check("refit", Status.PASS, message, fit.value), refit)
 
 
 def refused(verdict: Verdict, why: str) -> Verdict:
     """The verdict, saying why the tested model ships after all."""
     message = f"The refit does not ship, and the tested model does. {why}"
-    return _told(verdict, Check("refit", Status.WARN, message), None)
+    return _with_check(verdict, Check("refit", Status.WARN, message), None)
 
 
-def _told(verdict: Verdict, check: Check, refit: Refit | None) -> Verdict:
+def _with_check(verdict: Verdict, check: Check, refit: Refit | None) -> Verdict:
     told = {"checks": (*verdict.checks, check), "reasons": (*verdict.reasons, check.message)}
     return verdict.model_copy(update=told | {"refit": refit})
 

@@ -166,7 +166,7 @@ def gate_reviewed(
     require_alike(folds)
     asked = folds
     if answers is not None:
-        before, folds = distrusted(folds, budget), with_answers(folds, budget, answers)
+        before, folds = with_sure_labels(folds, budget), with_answers(folds, budget, answers)
         asked = [
             new._replace(rows=replace(new.rows, labels=old.rows.labels, reviewed=old.rows.reviewed))
             for old, new in zip(before, folds, strict=True)
@@ -212,7 +212,7 @@ def with_answers(
             f"{answers.name}: none of its {counted(len(answers.ids), 'row')} has a label yet. Fill "
             f"the column {LABEL!r} with 1 or 0."
         )
-    folds = distrusted(folds, budget)
+    folds = with_sure_labels(folds, budget)
     rows = audited([fold.rows for fold in folds], alerted(folds, budget), folds[-1].arms, answers)
     return [fold._replace(rows=own) for fold, own in zip(folds, rows, strict=True)]
 
@@ -225,7 +225,7 @@ def is_trusted(folds: Sequence[ScoredFold], budget: Budget | None) -> bool:
     )
 
 
-def distrusted(folds: Sequence[ScoredFold], budget: Budget | None) -> list[ScoredFold]:
+def with_sure_labels(folds: Sequence[ScoredFold], budget: Budget | None) -> list[ScoredFold]:
     """For an audit. Unless it is known which rows were reviewed, only a positive label is sure."""
 
     def stated(fold: ScoredFold) -> ScoredFold:

@@ -159,9 +159,9 @@ def _require_replaceable(out: Path, request: Request, history: Path | None) -> N
 
 
 def _holds_scores(path: Path, request: Request) -> bool:
-    """Whether the file has the columns, the spelling and the marks that `score` gives its output.
+    """Whether the file has the columns, the values and the layout that `score` gives its output.
 
-    Except in CSV and TSV, where the marks are surest, no column may be new to the input either.
+    Except in CSV and TSV, whose quoting is proof enough, no column may be new to the input either.
     """
     try:
         source = open_source(Request(path, streamed=True))

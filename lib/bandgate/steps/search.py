@@ -53,7 +53,7 @@ def choose(trials: Sequence[Fit], challengers: Sequence[str]) -> Choice:
 
 def best_trials(trials: Sequence[Fit]) -> dict[str, Fit]:
     """Each arm's best trial."""
-    return {name: max(fits, key=_merit) for name, fits in by_arm(trials).items()}
+    return {name: max(fits, key=_sort_key) for name, fits in by_arm(trials).items()}
 
 
 def best_arm(seeds: Mapping[str, Sequence[Fit]]) -> str:
@@ -97,7 +97,7 @@ def refit_job(study: Study, shipped: Job, fold: StoredFold) -> Job:
     return replace(shipped, seed=seed, stage="refit", number=1, fold=fold)
 
 
-def _merit(trial: Fit) -> tuple[bool, float]:
+def _sort_key(trial: Fit) -> tuple[bool, float]:
     """A sound trial beats any that has problems, and that beats a failed one."""
     return _is_sound(trial), -1.0 if trial.value is None else trial.value
 

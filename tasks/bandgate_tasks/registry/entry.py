@@ -20,7 +20,7 @@ CHAMPION, CANDIDATE = "champion", "candidate"
 REVISION_TAG = "reign"
 """A version's stored tag for the `Entry.revision` at which its run began."""
 LOCK_SECONDS = 30
-"""How long a claim on an entry holds, so that a killed command blocks nobody for good."""
+"""How long a lock on an entry holds, so that a killed command blocks nobody for good."""
 
 ADOPTED_FOR, SUPERIORITY, NON_INFERIORITY = "adopted_for", "superiority", "non-inferiority"
 NOT_ADOPTED = "none"

@@ -24,7 +24,7 @@ from bandgate.steps.champion import Champion
 from bandgate.steps.publish import Pack, scoring_code
 from bandgate.study import Arm
 from bandgate_tasks.locations import PACK, tracking_uri
-from bandgate_tasks.mlflow_client import reaching
+from bandgate_tasks.mlflow_client import plain_errors
 from bandgate_tasks.registry.versions import DIGEST, version_tags
 
 _NEW_ANCHOR = (
@@ -36,7 +36,7 @@ _NEW_ANCHOR = (
 def log_model(client: MlflowClient, home: Path, run_id: str, pack: Pack) -> LoggedModel:
     """The pack as a model of the run's experiment. It is uploaded unless it is there."""
     digest, card = pack.digest(), read_card(pack.model_folder)
-    with reaching(home):
+    with plain_errors(home):
         experiment = client.get_run(run_id).info.experiment_id
         alike = client.search_logged_models([experiment], f"tags.{DIGEST} = '{digest}'")
         if ready := [model for model in alike if model.status == "READY"]:
@@ -49,7 +49,7 @@ def log_model(client: MlflowClient, home: Path, run_id: str, pack: Pack) -> Logg
     }
     with tempfile.TemporaryDirectory(dir=home, prefix=".draft-") as scratch:
         folder = save_pyfunc(pack, Path(scratch))
-        with reaching(home):
+        with plain_errors(home):
             pending = [model for model in alike if model.status == "PENDING"]
             name = card.verdict.lower()
             model = (pending or [client.create_logged_model(experiment, name, run_id, tags)])[0]
@@ -63,7 +63,7 @@ def download(
     """The pack of the champion or the anchor, from the cache if it is there."""
     role = "anchor" if is_anchor else "champion"
     where = f"Version {version} of the registered model {name!r} is its {role}"
-    with reaching(home):
+    with plain_errors(home):
         digest = version_tags(client, name, version).get(DIGEST)
         if digest is None and is_anchor:
             raise BandgateError(

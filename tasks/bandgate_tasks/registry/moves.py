@@ -11,7 +11,7 @@ from mlflow.entities import LoggedModel, Run
 from bandgate.core.errors import BandgateError, suggest
 from bandgate.core.log import log
 from bandgate_tasks.locations import has_store
-from bandgate_tasks.mlflow_client import open_client, reaching
+from bandgate_tasks.mlflow_client import open_client, plain_errors
 from bandgate_tasks.registry.entry import (
     ADOPTED_FOR,
     CANDIDATE,
@@ -41,7 +41,7 @@ LONGEST_REASON = 1000
 def promote(home: Path, study: str, reason: str, *, initial: bool) -> Move:
     """Make the candidate the champion or, if `initial`, the best arm on validation."""
     client = _open(home, study, reason)
-    with reaching(home):
+    with plain_errors(home):
         if initial:
             return _promote_initial(client, study, reason)
         return _promote_candidate(client, study, reason)
@@ -57,7 +57,7 @@ def force(home: Path, study: str, reason: str, *, reset_anchor: bool = False) ->
     if not reason.strip():
         raise BandgateError("--force overrides the gate. Say why with --reason TEXT.")
     client = _open(home, study, reason)
-    with reaching(home):
+    with plain_errors(home):
         run = _run_to_override(client, study)
         tags, run_id = run.data.tags, run.info.run_id
         if (verdict := tags["verdict"]) == Decision.ADOPT:
@@ -80,7 +80,7 @@ def force(home: Path, study: str, reason: str, *, reset_anchor: bool = False) ->
 def rollback(home: Path, study: str, reason: str) -> Move:
     """Return to the champion before this one. Each further rollback goes one further back."""
     client = _open(home, study, reason)
-    with reaching(home):
+    with plain_errors(home):
         version = _predecessor(study, before := Entry.read(client, study))
         with locked(client, study) as entry:
             if entry.revision != before.revision:
@@ -98,7 +98,7 @@ def _open(home: Path, study: str, reason: str) -> MlflowClient:
             "Shorten it, or refer to a ticket."
         )
     client = open_client(home) if has_store(home) else None
-    with reaching(home):
+    with plain_errors(home):
         if client and study and client.get_experiment_by_name(study):
             return client
         known = (

@@ -9,14 +9,14 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from bandgate.steps.publish import UNGATED
 from bandgate_tasks.locations import tracking_uri
-from bandgate_tasks.mlflow_client import open_client, reaching
+from bandgate_tasks.mlflow_client import open_client, plain_errors
 from bandgate_tasks.registry.versions import DIGEST, INITIAL, REGISTERED, SHIPPED, latest_run
 
 
 def prune_ungated(home: Path, before: float, *, dry_run: bool) -> int:
     """Delete those logged before that time, and count them. A study under way is left alone."""
     client = open_client(home)
-    with reaching(home):
+    with plain_errors(home):
         old = [
             model
             for experiment in client.search_experiments()

@@ -16,7 +16,7 @@ from bandgate.steps.judge import shipped_fit
 from bandgate.steps.publish import UNGATED, Pack, best_on_validation, pack
 from bandgate.study import Study
 from bandgate_tasks.locations import has_store, registry_uri, tracking_uri, without_credentials
-from bandgate_tasks.mlflow_client import open_client, reaching
+from bandgate_tasks.mlflow_client import open_client, plain_errors
 from bandgate_tasks.registry import models
 from bandgate_tasks.registry.entry import (
     ADOPTED_FOR,
@@ -59,7 +59,7 @@ def standing(home: Path, study: str, *, refresh: bool = False) -> Standing:
     if not has_store(home):
         return Standing(None, Entry(study, {}, {}).revision)
     client = open_client(home)
-    with reaching(home):
+    with plain_errors(home):
         entry = Entry.read(client, study)
         if entry.champion is None and registry_uri(home) != tracking_uri(home):
             _require_none_among_the_runs(tracking_uri(home), study)
@@ -68,7 +68,7 @@ def standing(home: Path, study: str, *, refresh: bool = False) -> Standing:
     champion = models.download(client, home, entry.name, entry.champion)
     if not refresh:
         return Standing(champion, entry.revision)
-    with reaching(home):
+    with plain_errors(home):
         version = entry.anchor(partial(is_superior, client, entry.name)) or entry.champion
     anchor = models.download(client, home, entry.name, version, is_anchor=True)
     return Standing(champion, entry.revision, anchor)
@@ -118,19 +118,19 @@ def record(
     }
     if verdict.verdict is Decision.ADOPT and shipped:
         packed = pack(study, *shipped, verdict.verdict)
-        version = _nominate(client, home, began, study, verdict, packed, tags)
+        version = _register_candidate(client, home, began, study, verdict, packed, tags)
         verdict = verdict.model_copy(update={"model_version": version})
     else:
-        with reaching(home):
-            _withdraw(client, study.name)
+        with plain_errors(home):
+            _withdraw_candidate(client, study.name)
         if shipped:
-            _leave_shipped(client, home, run_id, pack(study, *shipped, UNGATED), tags)
+            _log_shipped(client, home, run_id, pack(study, *shipped, UNGATED), tags)
     if began.champion is None and fits:
-        _leave_initial(client, home, run_id, study, fits)
+        _log_initial(client, home, run_id, study, fits)
     return verdict
 
 
-def _nominate(
+def _register_candidate(
     client: MlflowClient,
     home: Path,
     began: Standing,
@@ -148,7 +148,7 @@ def _nominate(
         "verdict_run_id": run_id,
         "baselines": ", ".join(verdict.baselines),
     }
-    with reaching(home):
+    with plain_errors(home):
         create(client, study.name)
         with locked(client, study.name) as entry:
             version = register(client, entry.name, model, tags)
@@ -161,7 +161,7 @@ def _nominate(
     return version
 
 
-def _withdraw(client: MlflowClient, study: str) -> None:
+def _withdraw_candidate(client: MlflowClient, study: str) -> None:
     """A candidate that bandgate did not adopt is someone else's, and cannot be promoted anyway."""
     entry = Entry.read(client, study)
     version = entry.aliases.get(CANDIDATE)
@@ -170,17 +170,17 @@ def _withdraw(client: MlflowClient, study: str) -> None:
             client.delete_registered_model_alias(entry.name, CANDIDATE)
 
 
-def _leave_shipped(
+def _log_shipped(
     client: MlflowClient, home: Path, run_id: str, packed: Pack, tags: Mapping[str, str]
 ) -> None:
     """For `promote --force`. As an ungated model, it is often the initial one too: one upload."""
     model = models.log_model(client, home, run_id, packed)
-    with reaching(home):
+    with plain_errors(home):
         for key, value in {**tags, SHIPPED: model.model_id}.items():
             client.set_tag(run_id, key, value)
 
 
-def _leave_initial(
+def _log_initial(
     client: MlflowClient, home: Path, run_id: str, study: Study, fits: Sequence[Fit]
 ) -> None:
     """`promote --initial` may come from another machine, or after the cache was pruned."""
@@ -190,5 +190,5 @@ def _leave_initial(
         initial = models.log_model(client, home, run_id, pack(study, *best, UNGATED)).model_id
     else:
         initial = NO_SOUND_ARM
-    with reaching(home):
+    with plain_errors(home):
         client.set_tag(run_id, INITIAL, initial)

@@ -12,7 +12,7 @@ from bandgate.serving import read_card, save_model
 from bandgate.state.home import home
 from bandgate.state.store import Store
 from bandgate.steps.champion import ChampionBaseline
-from bandgate.steps.champion_inputs import holding_back
+from bandgate.steps.champion_inputs import blocking_adoption
 from bandgate.steps.load import Tables, open_study
 from bandgate.steps.prepare import prepare
 from bandgate.steps.publish import Pack
@@ -95,7 +95,7 @@ def objections(frame, live, **keys):
     tables = Tables(study)
     dataset, _ = prepare(tables, Store(home()))
     _, checks = ChampionBaseline("champion", live, None).score(tables, dataset)
-    return [check.message for check in failures(holding_back(checks))]
+    return [check.message for check in failures(blocking_adoption(checks))]
 
 
 CHANGES = {
