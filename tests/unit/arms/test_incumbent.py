@@ -71,14 +71,11 @@ def trained(kind):
     return kind, model, FRAME[list(rows)], model.predict_proba(rows)[:, 1]
 
 
-class InThisProcess:
+class InThisProcess(incumbent.Pool):
     """In place of the worker, whose start takes longer than any of these tests."""
 
     def do(self, work):
         return work.do()
-
-    def close(self):
-        pass
 
 
 @pytest.fixture
