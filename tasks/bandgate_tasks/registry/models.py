@@ -18,14 +18,13 @@ import bandgate
 from bandgate.core.errors import BandgateError, is_disk_full
 from bandgate.data.encoding import Encoding
 from bandgate.learn import arms, plugins
-from bandgate.serving import read_card
+from bandgate.serving import ENCODING, read_card
 from bandgate.state.store import Store
 from bandgate.steps.champion import Champion
-from bandgate.steps.dataset import ENCODING
 from bandgate.steps.publish import Pack, scoring_code
 from bandgate.study import Arm
 from bandgate_tasks.locations import PACK, tracking_uri
-from bandgate_tasks.mlflow_client import reaching
+from bandgate_tasks.mlflow_client import plain_errors
 from bandgate_tasks.registry.versions import DIGEST, version_tags
 
 _NEW_ANCHOR = (
@@ -37,7 +36,7 @@ _NEW_ANCHOR = (
 def log_model(client: MlflowClient, home: Path, run_id: str, pack: Pack) -> LoggedModel:
     """The pack as a model of the run's experiment. It is uploaded unless it is there."""
     digest, card = pack.digest(), read_card(pack.model_folder)
-    with reaching(home):
+    with plain_errors(home):
         experiment = client.get_run(run_id).info.experiment_id
         alike = client.search_logged_models([experiment], f"tags.{DIGEST} = '{digest}'")
         if ready := [model for model in alike if model.status == "READY"]:
@@ -50,7 +49,7 @@ def log_model(client: MlflowClient, home: Path, run_id: str, pack: Pack) -> Logg
     }
     with tempfile.TemporaryDirectory(dir=home, prefix=".draft-") as scratch:
         folder = save_pyfunc(pack, Path(scratch))
-        with reaching(home):
+        with plain_errors(home):
             pending = [model for model in alike if model.status == "PENDING"]
             name = card.verdict.lower()
             model = (pending or [client.create_logged_model(experiment, name, run_id, tags)])[0]
@@ -64,7 +63,7 @@ def download(
     """The pack of the champion or the anchor, from the cache if it is there."""
     role = "anchor" if is_anchor else "champion"
     where = f"Version {version} of the registered model {name!r} is its {role}"
-    with reaching(home):
+    with plain_errors(home):
         digest = version_tags(client, name, version).get(DIGEST)
         if digest is None and is_anchor:
             raise BandgateError(
@@ -103,7 +102,7 @@ _SCRIPT = Path(__file__).parents[1] / "pyfunc.py"
 # Nor openpyxl or xopen, which only files need: a served model is given DataFrames.
 _REQUIREMENTS = (
     *("mlflow", "lightgbm", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml"),
-    *("scikit-learn", "scipy", "torch"),
+    *("scikit-learn", "scipy"),
 )
 
 
@@ -134,9 +133,10 @@ def save_pyfunc(pack: Pack, scratch: Path) -> Path:
 
 def _requirements(arm: Arm) -> list[str]:
     """Without a local label such as `+cpu`, which no index serves."""
-    found = {name: metadata.version(name) for name in _REQUIREMENTS} | arms.libraries(arm)
-    if arm.learner and ":" in arm.learner:
-        found |= {name: metadata.version(name) for name in plugins.distributions(arm.learner)}
+    names = list(_REQUIREMENTS)
+    if not (arm.loss or arms.is_built_in(arm)):  # it may build on a class of ours that needs torch
+        names += ["torch", *(plugins.distributions(arm.learner) if arm.learner else ())]
+    found = {name: metadata.version(name) for name in names} | arms.libraries(arm)
     return [f"{name}=={version.partition('+')[0]}" for name, version in found.items()]
 
 
