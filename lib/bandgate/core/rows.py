@@ -44,6 +44,7 @@ class Rows:
     that was left to no such chance has 1, and counts as sampled. `ids` are hashes.
 
     `batches` are consecutive codes from 0. A budget without a period is filled within each.
+    Positives with one code in `copies` repeat one case. The code of any other row means nothing.
     """
 
     labels: NDArray[np.bool_]
@@ -60,6 +61,7 @@ class Rows:
     reviewed: NDArray[np.bool_] | None = None
     sampled: NDArray[np.bool_] | None = None
     propensities: NDArray[np.float64] | None = None
+    copies: NDArray[np.int64] | None = None
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from bandgate.core.budget import Budget
 from bandgate.core.errors import BandgateError, suggest
 from bandgate.core.rows import Rows
+from bandgate.data.hashing import in_order, joined, numbered
 from bandgate.gate.evidence import Measurements
 from bandgate.gate.metrics import Metric, Model, metric_for
 from bandgate.gate.reweighting import Reweighting
 from bandgate.gate.verdict import BASELINE, CHALLENGER, Shipped, Thresholds
-from bandgate.metrics import Floats
+from bandgate.metrics import Floats, Indices
 from bandgate.study import INCUMBENT
 
 
@@ -99,6 +101,39 @@ def require_alike(folds: Sequence[ScoredFold]) -> None:
     counts = [{arm: len(seeds) for arm, seeds in fold.arms.scores.items()} for fold in folds]
     if not counts or any(own != counts[0] for own in counts):
         raise BandgateError(f"The folds' arms have {counts} seeds. Give every fold the same.")
+
+
+def with_copies(folds: Sequence[ScoredFold]) -> Sequence[ScoredFold]:
+    """The folds with their rows' `copies`, if a positive has any.
+
+    Resampling copies together is not enough: the allowances for what a test happened not to see
+    are counted in positives, and would shrink with every repetition.
+    """
+    found = [_copies(rows, arms) for rows, arms, _ in folds]
+    if all(len(codes) == codes.max(initial=-1) + 1 for codes in found):
+        return folds
+
+    def marked(rows: Rows, codes: Indices) -> Rows:
+        copies = np.zeros(len(rows), np.int64)
+        copies[rows.labels] = codes
+        return replace(rows, copies=copies)
+
+    return [f._replace(rows=marked(f.rows, codes)) for f, codes in zip(folds, found, strict=True)]
+
+
+def _copies(rows: Rows, arms: Arms) -> Indices:
+    """A code for each positive. Copies share an id, or a group and every gated score.
+
+    Scores that also recur in another group are only coarse.
+    """
+    positives = np.flatnonzero(rows.labels)
+    keys = np.arange(len(positives), dtype=np.uint64) if rows.ids is None else rows.ids[positives]
+    if rows.groups is not None and len(positives):
+        seeds = (seed[positives] for arm in arms.gated for seed in arms.scores[arm])
+        ties = in_order(seed.astype(np.float64).view(np.uint64) for seed in seeds)
+        groups = pd.Series(rows.groups[positives]).groupby(ties).transform("nunique")
+        keys = joined(keys, np.where(groups == 1, ties, numbered(ties)))
+    return np.unique(keys, return_inverse=True)[1]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """The rows as a budget sees them, and the estimands: what is measured on their positives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import pairwise
 from typing import Literal, Self
@@ -38,7 +38,8 @@ class Cases:
     lightest row, which was the likeliest to be sampled. Period `p` holds the cases from
     `bounds[p]` to `bounds[p + 1]`, which weigh `sizes[p]`; a budget without periods has one.
     `of_row` gives each row's case, and is None when the rows are the cases as they stand.
-    `weights` fill the budget, and `label_weights` count a case in its class (see `Rows`).
+    `weights` fill the budget, and `label_weights` count a case in its class. These and
+    `copies` are as in `Rows`.
     """
 
     rows: Rows
@@ -50,6 +51,7 @@ class Cases:
     bounds: Indices
     sizes: Floats
     lightest: float
+    copies: Indices | None
 
     @classmethod
     def of(cls, rows: Rows, budget: Budget) -> Self:
@@ -57,10 +59,13 @@ class Cases:
         if not len(rows):
             raise BandgateError("There are no rows to judge. Give a table with rows in it.")
         of_row, bounds = _assign(rows, budget)
-        positive = rows.labels
+        positive, copies = rows.labels, rows.copies
         if of_row is not None:
             positive = np.zeros(bounds[-1], bool)
             positive[of_row[rows.labels]] = True
+            if rows.copies is not None:
+                copies = np.zeros(len(positive), np.int64)
+                copies[of_row[rows.labels]] = rows.copies[rows.labels]
         weights = label_weights = _lightest(rows.weights, of_row, len(positive))
         if (own := _lightest(rows.positive_weights, of_row, len(positive))) is not None:
             label_weights = np.where(positive, own, 1.0 if weights is None else weights)
@@ -68,7 +73,9 @@ class Cases:
             sizes, lightest = np.diff(bounds).astype(float), 1.0
         else:
             sizes, lightest = np.add.reduceat(weights, bounds[:-1]), float(weights.min())
-        return cls(rows, budget, of_row, positive, weights, label_weights, bounds, sizes, lightest)
+        return cls(
+            rows, budget, of_row, positive, weights, label_weights, bounds, sizes, lightest, copies
+        )
 
     def __len__(self) -> int:
         return len(self.positive)
@@ -110,6 +117,10 @@ class Cases:
     def weigh_labels(self, index: Indices) -> Floats:
         """What some cases count for in their classes."""
         return np.ones(len(index)) if self.label_weights is None else self.label_weights[index]
+
+    def copies_of(self, positives: Indices) -> Indices | None:
+        """Consecutive codes for some positive cases, which only copies share, if there are any."""
+        return None if self.copies is None else distinct(self.copies[positives])[1]
 
     def period_of(self, index: Indices) -> Indices:
         """The periods of some cases."""
@@ -216,7 +227,7 @@ class Estimand:
     """One thing to be measured. Catching case `cases[i]` adds `share[i]` to it, out of 1.
 
     `total` is the weight or amount that the 1 stands for. A segment without positives, like a total
-    amount of zero, has no cases.
+    amount of zero, has no cases. Cases with one code in `copies` say as much as one.
     """
 
     kind: Literal["overall", "value", "segment"]
@@ -225,11 +236,16 @@ class Estimand:
     total: float
     column: str = ""
     name: str = ""
+    copies: Indices | None = field(default=None, kw_only=True)
+
+    def merged(self, values: Floats) -> Floats:
+        """A value for each of its cases, with those of copies added up."""
+        return values if self.copies is None else np.bincount(self.copies, values).astype(float)
 
     @property
     def effective_positives(self) -> float:
         """How many equally weighted positives would say as much."""
-        return effective_count(self.share) if len(self.cases) else 0.0
+        return effective_count(self.merged(self.share)) if len(self.cases) else 0.0
 
     @property
     def resolution(self) -> float:
@@ -245,7 +261,8 @@ class Estimand:
 def coverage_estimand(cases: Cases) -> Estimand:
     """All the positives, each at its weight."""
     positives = np.flatnonzero(cases.positive)
-    return Estimand("overall", positives, *_shares(cases.weigh_labels(positives)))
+    shares, total = _shares(cases.weigh_labels(positives))
+    return Estimand("overall", positives, shares, total, copies=cases.copies_of(positives))
 
 
 def value_estimand(cases: Cases, positives: Indices | None = None) -> Estimand | None:
@@ -262,7 +279,8 @@ def value_estimand(cases: Cases, positives: Indices | None = None) -> Estimand |
         amounts = amounts * weights[rows]
     owners, owner = distinct(cases.case_of(rows))
     shares, total = _shares(np.bincount(owner, amounts).astype(float))
-    return Estimand("value", owners, shares, min(total * largest, _LARGEST_TOTAL))
+    total = min(total * largest, _LARGEST_TOTAL)
+    return Estimand("value", owners, shares, total, copies=cases.copies_of(owners))
 
 
 def segment_estimands(cases: Cases) -> Iterator[Estimand]:
@@ -273,7 +291,8 @@ def segment_estimands(cases: Cases) -> Iterator[Estimand]:
         codes = segmentation.codes[rows]
         for code, name in enumerate(segmentation.names):
             members = np.unique(owners[codes == code])
-            yield Estimand("segment", members, *_shares(cases.weigh_labels(members)), column, name)
+            shares, copies = _shares(cases.weigh_labels(members)), cases.copies_of(members)
+            yield Estimand("segment", members, *shares, column, name, copies=copies)
 
 
 def estimands(cases: Cases) -> list[Estimand]:

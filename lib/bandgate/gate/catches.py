@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import gammaincinv, ndtri
 
@@ -132,18 +133,18 @@ class Alerted:
         counts = self._filled(contrast)
         assert rows.propensities is not None
         reach, terms = abs(contrast) * rows.weigh() / rows.propensities, contrast * counts
-        gained, lost = (
-            Tally(
-                abs(terms[side].sum()), terms[side] @ terms[side], reach[side].max(initial=0) or 1
-            )
-            for side in (contrast > 0, contrast < 0)
-        )
-        squared = gained.shortfall(lost, alpha) ** 2
+        copies = self._copies()
+
+        def tally(side: NDArray[np.bool_]) -> Tally:
+            own, largest = terms[side], reach[side].max(initial=0) or 1
+            return Tally(abs(own.sum()), copies * (own @ own), copies * largest)
+
+        squared = tally(contrast > 0).shortfall(tally(contrast < 0), alpha) ** 2
         if terms.any():
             exposure = (new.mean(axis=0) + old.mean(axis=0)) * rows.weigh()
             noise = self._noise(terms, exposure / exposure.sum(), (new * counts, old * counts))
-            beyond = MarginTest(noise, 0, alpha).half_width ** 2 - ndtri(alpha) ** 2 * terms @ terms
-            squared += max(beyond, 0)
+            in_tallies = copies * ndtri(alpha) ** 2 * terms @ terms
+            squared += max(MarginTest(noise, 0, alpha).half_width ** 2 - in_tallies, 0)
         everything = -float(old.mean(axis=0) @ rows.weigh())
         return max(float(terms.sum()) - math.sqrt(squared), min(everything, float(terms.sum())))
 
@@ -151,6 +152,14 @@ class Alerted:
         """The extra catches if every missing label counts against `new`."""
         contrast = new.mean(axis=0) - old.mean(axis=0)
         return float(contrast @ self._filled(contrast))
+
+    def _copies(self) -> float:
+        """In how many rows a positive's case stands, on average."""
+        rows = self.rows
+        if rows.copies is None or not rows.positives:
+            return 1.0
+        counts = np.bincount((rows.copies * (self.folds[-1] + 1) + self.folds)[rows.labels])
+        return float(counts @ counts / counts.sum())
 
     def _filled(self, contrast: Floats) -> Floats:
         rows = self.rows

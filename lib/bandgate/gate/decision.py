@@ -13,7 +13,7 @@ from bandgate.core.errors import BandgateError
 from bandgate.core.rows import Rows
 from bandgate.gate import monitor, reasons, totals, unreviewed
 from bandgate.gate.alerts import positive_weight
-from bandgate.gate.arms import Arms, Evaluation, ScoredFold, require_alike
+from bandgate.gate.arms import Arms, Evaluation, ScoredFold, require_alike, with_copies
 from bandgate.gate.budget_curve import budget_curve
 from bandgate.gate.cases import Cases, value_estimand
 from bandgate.gate.checks import baseline_checks, measurement_checks, volume_check
@@ -100,6 +100,7 @@ def gate_folds(
         if not folds[0].rows.positives:
             waiting = monitor.waiting(schedule, folds[0].arms, rule)
             return Verdict(**_terms(budget, rule), **waiting, checks=tuple(checks))
+    folds = with_copies(folds)
     tests, arms = [fold.rows for fold in folds], folds[-1].arms
     labelled, several = tests[0].labelled, len(folds) > 1
     if labelled and not all(rows.positives for rows in tests):

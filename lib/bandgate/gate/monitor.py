@@ -211,7 +211,8 @@ def _totals(
         caught = np.column_stack([*(each[one.cases] for each in alerts), np.ones(len(one.cases))])
         clusters = [codes[one.cases] for codes in owners]
         more = unseen(alpha_per_look(rule)) if (one.kind, rule.metric) == ("overall", VALUE) else 0
-        return Totals.of(caught * one.share[:, None], batch[one.cases], count, clusters, more)
+        shares = caught * one.share[:, None]
+        return Totals.of(shares, batch[one.cases], count, clusters, more, one.copies)
 
     return [totals(one) for one in estimands]
 

@@ -114,8 +114,9 @@ def few_units(resampling: Resampling) -> str | None:
 
 def few_amounts(decisive: Criterion, metric: str) -> str | None:
     """That value caught is uncertain because a few positives hold most of it."""
-    count, effective = len(decisive.estimand.cases), decisive.estimand.effective_positives
-    if VALUE not in (decisive.estimand.kind, metric) or effective > count / 2:
+    estimand = decisive.estimand
+    count, effective = len(estimand.merged(estimand.share)), estimand.effective_positives
+    if VALUE not in (estimand.kind, metric) or effective > count / 2:
         return None
     return (
         f"A few large amounts hold most of the value, so {count:,} positives say only as much "

@@ -76,23 +76,26 @@ class Totals:
         count: int,
         clusterings: list[Indices],
         unseen: float = 0,
+        copies: Indices | None = None,
     ) -> Self:
         """From a row of the three for each positive case, and each one's batch and clusters.
 
         So many `unseen` positives are allowed for, each as large as the largest that an arm misses.
+        Those with one code in `copies` are one case.
         """
-        codes = [np.arange(len(batch)), *(distinct(each)[1] for each in clusterings)]
+        cases = np.arange(len(batch)) if copies is None else copies
+        codes = [cases, *(distinct(each)[1] for each in clusterings)]
         running = [np.zeros((len(batch), 3)) for _ in codes]
         sums, added = np.zeros((count, 3)), np.zeros((count, len(codes), 3, 3))
-        order = np.argsort(batch, kind="stable")
+        order, missed = np.argsort(batch, kind="stable"), np.zeros((count, 2))
         for at, own in enumerate(np.split(order, np.searchsorted(batch[order], range(1, count)))):
             sums[at] = catches[own].sum(axis=0)
             for kind, (code, totals) in enumerate(zip(codes, running, strict=True)):
                 before = totals[touched := np.unique(code[own])]
                 np.add.at(totals, code[own], catches[own])
                 added[at, kind] = totals[touched].T @ totals[touched] - before.T @ before
-        missed = np.zeros((count, 2))
-        np.maximum.at(missed, batch, catches[:, 2:] - catches[:, :2])
+            so_far = running[0][cases[own]]
+            missed[at] = (so_far[:, 2:] - so_far[:, :2]).max(axis=0, initial=0)
         return cls(sums, added.cumsum(axis=0), unseen * np.maximum.accumulate(missed))
 
     def __len__(self) -> int:

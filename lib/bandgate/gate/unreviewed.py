@@ -82,10 +82,11 @@ def _cutoff(cases: Cases, scores: Floats) -> Cutoff | None:
 
 
 def _copies(rows: Rows, scores: Floats) -> float:
-    """How many positives share a positive's group and score, on average. An entity is one case."""
-    if rows.groups is None or rows.entities is not None:
+    """How many positives share one's score and group or id, on average. An entity is one case."""
+    owners = rows.ids if rows.groups is None else rows.groups
+    if owners is None or rows.entities is not None:
         return 1.0
-    pairs = np.column_stack([rows.groups[rows.labels], scores[rows.labels]])
+    pairs = np.column_stack([owners[rows.labels], scores[rows.labels]])
     counts = np.unique(pairs, axis=0, return_counts=True)[1]
     return float(counts @ counts / counts.sum())
 

@@ -53,6 +53,38 @@ def test_copies_under_one_id_are_one_unit_however_coarse_the_scores():
     assert width(verdict) == pytest.approx(width(python(once)), rel=0.15)
 
 
+@pytest.mark.parametrize("role", ["id", "groups"])
+@pytest.mark.parametrize("kind", ["refresh", "auc", "reviewed", "value", "continuous"])
+def test_copies_do_not_shrink_the_allowance_for_unseen_positives(kind, role):
+    rng, labels = np.random.default_rng(0), np.arange(600) % 10 == 0
+    scores, amounts = rng.normal(size=600) + 2 * labels, rng.lognormal(size=600)
+    days = (np.arange(600) // 6).astype("datetime64[D]")
+    columns, rule = {
+        "refresh": ({}, {}),
+        "auc": ({}, {"metric": "auc"}),
+        "reviewed": ({"reviewed": labels | (scores > 0)}, {}),
+        "value": ({"amounts": amounts}, {"metric": "value"}),
+        "continuous": (
+            {"amounts": amounts, "times": days},
+            {"metric": "value", "looks": "continuous"},
+        ),
+    }[kind]
+    columns |= {"labels": labels, "baseline": scores, "challenger": scores, role: np.arange(600)}
+
+    def lowest(times):
+        repeated = {name: column.repeat(times) for name, column in columns.items()}
+        return compare(**repeated, **rule, budget="10%", non_inferiority="5%").relative_lift.low
+
+    assert lowest(10) == pytest.approx(lowest(1), rel=0.1)
+
+
+def test_coarse_scores_within_a_group_are_no_copies():
+    rng, labels = np.random.default_rng(0), np.arange(3_000) < 600
+    answers, shops = 1.0 * (rng.normal(size=3_000) + 2 * labels > 1.2), np.arange(3_000) % 20
+    verdict = compare(labels, answers, answers, metric="f1", groups=shops, non_inferiority="5%")
+    assert verdict.verdict == "ADOPT"
+
+
 def test_copies_within_one_day_are_resampled_together_already():
     verdict = python(World("ten times", other="same day").columns(0))
     assert (verdict["resampling"]["unit"], messages(verdict)) == ("day", "")

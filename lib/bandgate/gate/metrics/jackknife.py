@@ -6,7 +6,7 @@ Their change when one cluster is left out has a closed form, so nothing is drawn
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from statistics import fmean
 from typing import Any, Self
 
@@ -126,12 +126,11 @@ class JackknifeMetric(Metric):
     def on_subset(
         self, of: Estimand, members: Subset, steps: float | None = None
     ) -> SubsetEstimand:
-        """The estimand, to be measured on these members."""
-        if steps is None:
-            steps = self.resolution(members) if len(of.cases) else 0.0
-        return SubsetEstimand(
-            of.kind, of.cases, of.share, of.total, of.column, of.name, members=members, steps=steps
-        )
+        """The estimand, to be measured on these members, who repeat as its positives do."""
+        if steps is None and len(of.cases):
+            steps = self.resolution(members) * (of.effective_positives / effective_count(of.share))
+        own = {each.name: getattr(of, each.name) for each in fields(of)}
+        return SubsetEstimand(**own, members=members, steps=steps or 0.0)
 
     def observe(self, estimands: Sequence[Estimand], models: Sequence[Model]) -> Floats:
         columns = [self.predict(model) for model in models]

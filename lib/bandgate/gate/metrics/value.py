@@ -57,7 +57,8 @@ class Value(Coverage):
 
     def missed(self, model: Model) -> Floats:
         """Each positive's share of the whole value, as far as the model does not alert it."""
-        return self._overall.share * (1 - self.raised(model).at(self.cases, self._overall.cases))
+        alerted = self.raised(model).at(self.cases, self._overall.cases)
+        return self._overall.merged(self._overall.share * (1 - alerted))
 
     def result(self, seeds: Sequence[Model | None]) -> ArmResult:
         """The counts are those of coverage, which stands as `recall`."""
