@@ -10,6 +10,7 @@ import numpy as np
 from bandgate.gate.cases import Estimand, distinct
 from bandgate.gate.dependence import (
     DAY,
+    ENTITY,
     FEWEST_DAYS,
     GROUP,
     Clusterings,
@@ -135,8 +136,10 @@ class Pooled:
         variance = float(weights**2 @ [one.row_variance for one in each])
         variance += float(spread @ [1 / max(one.units, 1) for one in each])
 
-        serial, rolling = None, DAY in clusterings[0].roles
-        for role in clusterings[0].roles if rolling else ():
+        serial, roles = None, clusterings[0].roles
+        rolling = DAY in roles
+        # Cross-fitting keeps a group in one fold, but not an entity that is in several groups.
+        for role in roles if rolling else roles.keys() & {ENTITY}:
             influences = [self.folds[part.fold].influence(role)[part.place] for part in asked.parts]
             labels = [one.labels for one in influences]
             shares = [w * one.shares for w, one in zip(weights, influences, strict=True)]

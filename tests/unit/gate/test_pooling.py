@@ -109,6 +109,13 @@ def test_groups_that_recur_in_every_window_are_counted_once():
     assert judged(again).resampling.effective_units == pytest.approx(100)
 
 
+def test_entities_that_recur_in_cross_fitted_groups_are_counted_once():
+    each = np.arange(1_500)
+    first = with_rows(fold(0, seeds=1), groups=each, entities=each)
+    again = [with_rows(first, groups=each + 1_500 * at) for at in range(5)]
+    assert half_width(judged(again)) > 0.9 * half_width(judged([first]))
+
+
 def test_windows_of_one_day_still_show_how_days_differ():
     folds = [fold(number, gain=gain, days=1) for number, gain in enumerate([2, -1, 2, 0.5])]
     verdict = judged(folds)
