@@ -153,6 +153,7 @@ def gate_folds(
     )
     usable = {arm for arm, result in results.items() if result.value is not None}
     can_decide = usable >= set(arms.gated)
+    same = can_decide and not (voiding or schedule) and _ships_the_champion(evaluations[-1], arms)
     untested = [arms.name_of(arm) for arm in fixed if arm not in arms.in_use]
     notes = [
         None if schedule else reasons.fixed_models(untested),
@@ -172,12 +173,10 @@ def gate_folds(
         )
         verdict = unreviewed.without_rates(verdict)
         if can_decide:
-            same = not voiding and _ships_the_champion(evaluations[-1], arms)
             verdict = unreviewed.decided(verdict, evaluations, arms, rule, same=same)
         return verdict.model_copy(update={"reasons": (*verdict.reasons, *filter(None, notes))})
 
     measured = measure(arms.gated, guardrails=True) if can_decide and not schedule else None
-    same = measured is not None and not voiding and _ships_the_champion(evaluations[-1], arms)
 
     found: _Fields = {"verdict": Decision.INCONCLUSIVE, "baseline": arms.baselines[0]}
     told, shipped_lift = list[str | None](), None

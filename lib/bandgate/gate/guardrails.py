@@ -24,6 +24,8 @@ from bandgate.gate.verdict import Decision, Estimate
 from bandgate.study import Gate
 from bandgate.study.sections import VALUE
 
+WORST_FIRST = (Decision.KEEP, Decision.INCONCLUSIVE, Decision.ADOPT)
+
 _CHANCE_ALARM = 0.1
 """How often, at most about, small segments may hold back a challenger that is alike in all."""
 
@@ -113,11 +115,11 @@ class PairedComparison:
 
 def hardest(comparisons: Sequence[PairedComparison]) -> PairedComparison:
     """The comparison with the worst decision, and among those the lowest bound on the lift."""
-    order = (Decision.KEEP, Decision.INCONCLUSIVE, Decision.ADOPT)
-    return min(
-        comparisons,
-        key=lambda h: (order.index(h.decision), h.criteria[0].estimate.low, h.lift.evidence.lift),
-    )
+
+    def ease(one: PairedComparison) -> tuple[int, float, float]:
+        return WORST_FIRST.index(one.decision), one.criteria[0].estimate.low, one.lift.evidence.lift
+
+    return min(comparisons, key=ease)
 
 
 def guardrail_alpha(estimand: Estimand, gate: Gate) -> float:

@@ -14,7 +14,8 @@ from bandgate.data.reviews import check_sample
 from bandgate.gate.arms import Arms, Evaluation, ScoredFold
 from bandgate.gate.cases import UNLIMITED, Cases
 from bandgate.gate.catches import Alerted
-from bandgate.gate.reasons import failed_checks
+from bandgate.gate.guardrails import WORST_FIRST
+from bandgate.gate.reasons import failed_checks, same_model
 from bandgate.gate.rule import MIN_SEEDS, alpha_per_look
 from bandgate.gate.verdict import (
     ArmResult,
@@ -29,7 +30,6 @@ from bandgate.metrics.selective_labels import NEAR_BUDGET, Cutoff, find_cutoff
 from bandgate.study import Gate
 
 SELECTIVE = "selective-labels"
-_ORDER = (Decision.KEEP, Decision.INCONCLUSIVE, Decision.ADOPT)
 _RANKED_BUDGETS = 10
 
 
@@ -138,7 +138,10 @@ def decided(
     failed = [*islice(_sample_checks(alerted, arms), 1)]
     if voiding := (*verdict.reasons, *failed_checks(failed)):
         found = [each.model_copy(update={"verdict": Decision.INCONCLUSIVE}) for each in found]
-    worst = min(found, key=lambda each: (_ORDER.index(each.verdict), each.extra_catches.low))
+    if same := same and not voiding:
+        kept = {"verdict": Decision.KEEP, "one_model_fails": False}
+        found = [e.model_copy(update=kept) if e.baseline == arms.champion else e for e in found]
+    worst = min(found, key=lambda each: (WORST_FIRST.index(each.verdict), each.extra_catches.low))
     new, old = alerted.shares[arms.challenger], alerted.shares[worst.baseline]
     rows, disputed = alerted.rows, new.mean(axis=0) != old.mean(axis=0)
     matters = new.mean(axis=0) != (1 + (rule.relative_margin or 0)) * old.mean(axis=0)
@@ -157,9 +160,10 @@ def decided(
         if (caught := alerted.caught(seeds)) is not None and verdict.queue:
             counts = {"caught": caught, "precision": min(caught / verdict.queue.alerts, 1)}
             results[name] = results[name].model_copy(update=counts)
+    told = (*voiding, *_reasons(worst, summary, arms, rule))
     fields: dict[str, Any] = {
-        "verdict": Decision.KEEP if same else worst.verdict,
-        "reasons": (*voiding, *_reasons(worst, summary, arms, rule)),
+        "verdict": worst.verdict,
+        "reasons": (same_model(arms.challenger, str(arms.champion)),) if same else told,
         "checks": (*verdict.checks, *failed),
         "baseline": worst.baseline,
         "arms": results,
@@ -180,7 +184,7 @@ def _sample_checks(alerted: Alerted, arms: Arms) -> Iterator[Check]:
     for baseline in arms.baselines:
         for one, other in permutations((arms.challenger, baseline)):
             side = alerted.shares[one].mean(axis=0) > alerted.shares[other].mean(axis=0)
-            named = f"rows that {one} alerts and {other} does not"
+            named = f"rows that {arms.name_of(one)} alerts and {arms.name_of(other)} does not"
             yield from check_sample(named, rows.sampled[side], rows.propensities[side])
 
 

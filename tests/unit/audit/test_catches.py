@@ -11,6 +11,7 @@ from bandgate.core.rows import Rows
 from bandgate.data.reviews import Reviews
 from bandgate.gate.arms import Arms, ScoredFold
 from bandgate.gate.decision import gate_folds
+from bandgate.gate.verdict import Shipped
 from bandgate.report.html import render
 from bandgate.study import Gate
 from tests.simulations.partial_labels import alert_log
@@ -124,7 +125,7 @@ def test_reported_positives_that_pass_for_a_random_sample_decide_nothing():
     picked = np.random.default_rng(5).random(len(LOG)) < chances
     verdict = judge(picked | (TRUTH & (LOG.index % 6 == 0)), propensity=chances)
     assert verdict.verdict == "INCONCLUSIVE" and "only reported" in verdict.reasons[0]
-    assert "challenger alerts and baseline does not" in verdict.reasons[0]
+    assert "new alerts and live does not" in verdict.reasons[0]
     assert "fail" not in [check.status for check in judge(picked, propensity=chances).checks]
 
 
@@ -159,6 +160,15 @@ def test_unsteady_seeds_and_a_poor_shipped_model_hold_back_adopt():
     seeds = np.stack([live, *[new] * 11])
     assert judge(reviewed, new=seeds, shipped=1).verdict == "ADOPT"
     assert judge(reviewed, new=seeds, shipped=0).verdict == "INCONCLUSIVE"
+
+
+def test_a_refresh_that_is_the_champion_is_kept_for_that_reason():
+    rows = Reviews(PICKED, PICKED, CHANCES).on(Rows(TRUTH & PICKED))
+    scores = dict.fromkeys(("baseline", "challenger"), LOG["live"].to_numpy()[None])
+    folds = [ScoredFold(rows, Arms(scores, shipped=Shipped(0), champion="baseline"))]
+    verdict = gate_folds(folds, Gate(non_inferiority=0.1), budget=Budget.parse("3%"))
+    assert verdict.verdict == "KEEP" and "ADOPT" not in verdict.to_json()
+    assert "nothing new" in verdict.reasons[0]
 
 
 def test_a_baseline_without_skill_is_not_beaten():
