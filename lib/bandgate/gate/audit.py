@@ -79,7 +79,7 @@ class Frame:
     def order(self, count: int) -> Indices:
         """The rows, of which the first `count` are drawn: sequential Poisson sampling.
 
-        A larger audit of the same frame thus holds the smaller one.
+        A larger audit of the same frame thus holds the smaller one, or with unequal sizes nearly.
         """
         uniform = mix(self.ids ^ mix(self.ids.sum(keepdims=True))) / 2.0**64
         return np.argsort(np.where(self.propensities(count) == 1, 0, uniform / self.sizes))
@@ -188,14 +188,9 @@ def audited(folds: Sequence[Rows], alerted: Alerted, arms: Arms, answers: Answer
     drawn = alerted.positions[found]
     sampled[drawn] = reviewed[drawn[answers.answered]] = True
     labels[drawn[answers.answered]] = answers.positive[answers.answered]
+    whole = Reviews(reviewed, sampled, chances).on(replace(whole, labels=labels, labelled=True))
     ends = np.cumsum([len(fold) for fold in folds])[:-1]
-    parts = zip(
-        *(np.split(each, ends) for each in (labels, reviewed, sampled, chances)), strict=True
-    )
-    return [
-        Reviews(*reviews).on(replace(fold, labels=own, labelled=True))
-        for fold, (own, *reviews) in zip(folds, parts, strict=True)
-    ]
+    return [whole.take(part) for part in np.split(np.arange(len(whole)), ends)]
 
 
 def _matched(answers: Answers, disputed: Frame, folds: Sequence[Rows]) -> Indices:

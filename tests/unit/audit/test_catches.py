@@ -8,11 +8,14 @@ from scipy.stats import chi2
 from bandgate import BandgateError, Verdict, compare
 from bandgate.core.budget import Budget
 from bandgate.core.rows import Rows
+from bandgate.data.hashing import identifier_hashes
 from bandgate.data.reviews import Reviews
 from bandgate.gate.arms import Arms, ScoredFold
+from bandgate.gate.audit import Answers, Frame
 from bandgate.gate.decision import gate_folds
 from bandgate.gate.verdict import Shipped
 from bandgate.report.html import render
+from bandgate.steps.reviews import alerted, with_answers
 from bandgate.study import Gate
 from tests.simulations.partial_labels import alert_log
 
@@ -191,6 +194,24 @@ def test_folds_add_up_their_catches_with_a_wider_interval():
     whole = judge(PICKED, propensity=CHANCES).extra_catches
     assert pooled.value == pytest.approx(sum(one.value for one in each))
     assert pooled.value - pooled.low > 1.15 * (whole.value - whole.low)
+
+
+def test_an_audit_may_take_no_row_of_a_fold():
+    ids, budget = LOG["case_id"].astype(str), Budget.parse("3%")
+    rows = Rows(TRUTH & SEEN, ids=identifier_hashes(ids))
+    rows = Reviews(SEEN, np.ones(len(LOG), bool), np.ones(len(LOG))).on(rows)
+    live = LOG["live"].to_numpy()[None]
+    new = np.where(LOG.index < 10_000, LOG["new"], live)
+    folds = [
+        ScoredFold(rows.take(at), Arms({"baseline": live[:, at], "challenger": new[:, at]}))
+        for at in np.split(np.arange(len(LOG)), 2)
+    ]
+    top = alerted(folds, budget)
+    frame = Frame.of(top, folds[0].arms, top.rows.unknown())
+    drawn = top.positions[frame.index[frame.draw(40)]]
+    answers = Answers("audit", ids[drawn], TRUTH[drawn], np.ones(40, bool), str)
+    verdict = gate_folds(with_answers(folds, budget, answers), Gate(), budget=budget)
+    assert verdict.reviews.method == "weighted" and verdict.extra_catches.value > 0
 
 
 @pytest.mark.parametrize(
