@@ -56,10 +56,8 @@ class Alerts:
         hits = self.hits
         assert hits is not None
         slots = cases.slots_at(cases.budget.scaled(factor))[cases.period_of(hits.index)]
-        shares, place = (
-            alerted_share(slots, hits.ahead, hits.tied),
-            hits.index.searchsorted(positives),
-        )
+        shares = alerted_share(slots, hits.ahead, hits.tied)
+        place = hits.index.searchsorted(positives)
         return np.append(shares, 0)[place] * (np.append(hits.index, -1)[place] == positives)
 
     def spread(self, cases: Cases) -> Floats:
@@ -192,9 +190,7 @@ def alert_volume(cases: Cases, scores: Floats, threshold: float) -> Volume:
         counts = np.bincount(daily.period_of(index), daily.weigh(index), len(daily.sizes))
         per_day, peak_day = counts.mean(), counts.max()
     if cases.positive.any():
-        coverage = cases.weigh_labels(alerted)[cases.positive[alerted]].sum() / positive_weight(
-            cases
-        )
+        coverage = Alerts.whole(cases, alerted).caught / positive_weight(cases)
     return Volume(
         alerts=weights.sum(),
         share=weights.sum() / cases.sizes.sum(),

@@ -188,12 +188,8 @@ class _Design:
 
 def _lift_power(design: _Design) -> Check:
     """A refresh has enough power if an equally good model would pass."""
-    estimand, forecast, gate, units = (
-        design.estimands[0],
-        design.forecast,
-        design.gate,
-        design.units,
-    )
+    estimand, units = design.estimands[0], design.units
+    forecast, gate = design.forecast, design.gate
     best, worst = design.smallest_lift(), design.smallest_lift(estimand.support / units)
     held = f"{len(estimand.cases):,} test positives"
     if units < estimand.support * (1 - 1e-9):

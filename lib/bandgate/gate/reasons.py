@@ -269,11 +269,8 @@ def _sentence(found: Criterion, comparison: PairedComparison, rule: Gate) -> str
 
 
 def _overall_sentence(found: Criterion, who: str, baseline: str, rule: Gate) -> str:
-    lift, outcome, title = (
-        interval(found.estimate),
-        _LIFT_IS[found.status],
-        metric_title(rule.metric),
-    )
+    lift, outcome = interval(found.estimate), _LIFT_IS[found.status]
+    title = metric_title(rule.metric)
     if (share := rule.relative_margin) is None:
         of = "" if rule.metric == COVERAGE else f" of {title}"
         return f"{bar(rule).capitalize()}{of} over {baseline} is {outcome} for {who}: {lift}."

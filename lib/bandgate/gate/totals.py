@@ -23,11 +23,8 @@ def arm(
     def each(name: str, owners: Sequence[object] = results) -> list[float | None]:
         return [getattr(owner, name) for owner in owners]
 
-    value, caught, alerts = (
-        _mean(each("value"), weights),
-        _sum(each("caught")),
-        _sum(each("alerts")),
-    )
+    value = _mean(each("value"), weights)
+    caught, alerts = _sum(each("caught")), _sum(each("alerts"))
     volume = float(sum(cases.slots.sum() for cases in folds)) if alerts is None else alerts
     curve = tuple(
         points[0].model_copy(

@@ -25,7 +25,6 @@ from bandgate.report.sentences import (
     metric,
     one_model,
     over,
-    relative_margin,
     worst_first,
 )
 
@@ -113,7 +112,7 @@ def lifts(verdict: Verdict) -> ForestPlot:
 
 def relative_lifts(verdict: Verdict) -> ForestPlot | None:
     """Under a relative margin, the relative lift over each baseline."""
-    if relative_margin(verdict) is None:
+    if verdict.rule.relative_margin is None:
         return None
     rows = [
         _relative(verdict, _pair(verdict, each), "relative lift", each.relative_lift)
@@ -132,7 +131,7 @@ def folds(verdict: Verdict) -> ForestPlot:
             Interval(f"Fold {number}", span + counted(fold.positives, "positive"), fold.lift)
         )
     positives = counted(sum(fold.positives for fold in verdict.folds), "positive")
-    margin = verdict.rule.min_lift if relative_margin(verdict) is None else None
+    margin = verdict.rule.min_lift if verdict.rule.relative_margin is None else None
     return ForestPlot.of([*rows, Interval("All folds", positives, verdict.lift, margin)])
 
 
@@ -142,7 +141,7 @@ def gated_lift(verdict: Verdict) -> ForestPlot | None:
         return None
     note, margin = f"Dashes: margin of {margin_in_force(verdict)}", verdict.rule.min_lift
     which = f" {over(verdict)} {shortened(str(verdict.baseline))}" if verdict.baselines[1:] else ""
-    if relative_margin(verdict) is None:
+    if verdict.rule.relative_margin is None:
         row = Interval(f"Lift{which}", note, verdict.lift, margin, *_outcome(verdict.lift, margin))
     elif verdict.relative_lift:
         row = _relative(verdict, f"Relative lift{which}", note, verdict.relative_lift)
@@ -196,7 +195,7 @@ def _pair(verdict: Verdict, comparison: Comparison) -> str:
 def _comparison_rows(verdict: Verdict, comparison: Comparison) -> list[Interval]:
     """A relative margin has no place on this axis. With folds, one model's interval has none."""
     rule, seeded = verdict.rule, has_seeds(verdict)
-    margin = rule.min_lift if relative_margin(verdict) is None else None
+    margin = rule.min_lift if verdict.rule.relative_margin is None else None
     own = None if verdict.folds else margin
     tests = [
         ("mean over seeds" if seeded else metric(verdict), comparison.lift, margin),
@@ -214,7 +213,7 @@ def _comparison_rows(verdict: Verdict, comparison: Comparison) -> list[Interval]
 
 
 def _relative(verdict: Verdict, label: str, note: str, lift: RelativeLift) -> Interval:
-    margin = relative_margin(verdict) or 0.0
+    margin = verdict.rule.relative_margin or 0.0
     far = 1 + 2 * max(lift.low, lift.value or 0, margin)
     value, high = (far if end is None else end for end in (lift.value, lift.high))
     drawn = Estimate(value=value, low=lift.low, high=high)

@@ -19,7 +19,7 @@ from bandgate.report.charts import (
     to_svg,
 )
 from bandgate.report.formats import e_value
-from bandgate.report.sentences import margin_in_force, relative_margin
+from bandgate.report.sentences import margin_in_force
 
 _ABOVE, _BELOW = LineStyle(BLUE), LineStyle(VERMILION, (4, 2))
 _LEAST_DRAWN, _BEYOND_THRESHOLD = 0.1, 1e4
@@ -59,7 +59,7 @@ def evidence(monitor: Monitor) -> Chart:
 def interval(verdict: Verdict, monitor: Monitor) -> Chart:
     """The running lift in its confidence sequence. The first, widest intervals leave the plot."""
     days, lifts = _days(monitor), [one.lift for one in monitor.batches]
-    share, baseline = relative_margin(verdict), verdict.arms[str(verdict.baseline)].value or 0
+    share, baseline = verdict.rule.relative_margin, verdict.arms[str(verdict.baseline)].value or 0
     margin = verdict.rule.min_lift if share is None else share * baseline
     shown = [0, margin, *(lift.value for lift in lifts), lifts[-1].low, lifts[-1].high]
     room = max(0.35 * (max(shown) - min(shown)), 0.005)

@@ -3,6 +3,7 @@
 from bandgate.gate.unreviewed import catches
 from bandgate.gate.verdict import CatchComparison, Verdict
 from bandgate.report.formats import change, count, counted, level, relative_bounds
+from bandgate.report.sentences import interval_level
 
 TO_AUDIT = "To draw the rows whose review would settle it:"
 
@@ -75,7 +76,7 @@ def rule(verdict: Verdict) -> str:
     """The decision rule, in catches."""
     if not (verdict.reviews and (gated := _gated(verdict))):
         return ""
-    interval = f"{level(1 - 2 * verdict.rule.alpha)} interval, in brackets, lies wholly above"
+    interval = f"{interval_level(verdict)} interval, in brackets, lies wholly above"
     if (share := verdict.rule.relative_margin) is not None:
         return f"Adopt only if the relative lift's {interval} {level(share)}."
     return (

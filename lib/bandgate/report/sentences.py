@@ -135,7 +135,7 @@ def other_baselines(verdict: Verdict) -> str:
     """The lifts over the baselines that were easier to beat, in the margin's unit."""
     told = []
     for each in verdict.comparisons:
-        share = each.relative_lift if relative_margin(verdict) is not None else None
+        share = each.relative_lift if verdict.rule.relative_margin is not None else None
         if each.baseline != verdict.baseline:
             figure = _relative(share) if share else interval(each.lift)
             told.append(f"{figure} {over(verdict)} {each.baseline}.")
@@ -235,9 +235,8 @@ def worst_first(results: Iterable[SegmentResult]) -> list[SegmentResult]:
 
     def rank(segment: SegmentResult) -> tuple[int, float]:
         lift = None if segment.status is Status.UNKNOWN else segment.lift
-        return list(SEGMENT_STATUS).index(
-            segment.status
-        ), lift.value if lift else -segment.positives
+        severity = list(SEGMENT_STATUS).index(segment.status)
+        return severity, lift.value if lift else -segment.positives
 
     return sorted(results, key=rank)
 
@@ -289,7 +288,7 @@ def drivers(verdict: Verdict) -> str:
 
 def is_overruled(verdict: Verdict) -> bool:
     """Whether the lift alone would suggest a different decision."""
-    if (share := relative_margin(verdict)) is None:
+    if (share := verdict.rule.relative_margin) is None:
         clears = verdict.lift is not None and verdict.lift.low > verdict.rule.min_lift
     else:
         clears = verdict.relative_lift is not None and verdict.relative_lift.low > share
@@ -301,15 +300,9 @@ def is_refresh(verdict: Verdict) -> bool:
     return verdict.rule.non_inferiority is not None
 
 
-def relative_margin(verdict: Verdict) -> float | None:
-    """The margin as a share of the baseline's result, unless it is in points."""
-    loss = verdict.rule.non_inferiority
-    return verdict.rule.min_relative_lift if loss is None else -loss
-
-
 def margin_in_force(verdict: Verdict) -> str:
     """Such as `1 point`, `5%` or, for a refresh, `-5%`."""
-    share = relative_margin(verdict)
+    share = verdict.rule.relative_margin
     return margin(verdict.rule.min_lift) if share is None else level(share)
 
 
@@ -401,7 +394,7 @@ def rule(verdict: Verdict) -> str:
     """The decision rule, and what the brackets mean."""
     if not verdict.lift:
         return ""
-    what = "lift" if relative_margin(verdict) is None else "relative lift"
+    what = "lift" if verdict.rule.relative_margin is None else "relative lift"
     kind = f"{interval_level(verdict)}{' anytime-valid' if verdict.monitor else ''}"
     text = (
         f"only if the {what}'s {kind} interval, in brackets, lies wholly above "

@@ -113,9 +113,11 @@ class Coverage(Metric):
             return np.bincount(place, weights * shares, count) / np.bincount(place, weights, count)
 
     def forecast(self, overall: Estimand) -> Forecast:
-        cap = self.cases.cap
+        return self._forecast(overall, self.cases.cap, "positives")
+
+    def _forecast(self, overall: Estimand, cap: float, noun: str) -> Forecast:
         disputed = DISAGREEMENT * cap
-        assumption = f"models that disagree on {disputed:.0%} of the positives"
+        assumption = f"models that disagree on {disputed:.0%} of the {noun}"
         return Forecast(disputed / overall.resolution, cap, disputed, cap / 2, assumption)
 
     def changes(self, new: Sequence[Model], old: Sequence[Model]) -> Changes:

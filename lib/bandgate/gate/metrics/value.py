@@ -10,7 +10,7 @@ from bandgate.gate import alerts
 from bandgate.gate.bootstrap import RESAMPLES
 from bandgate.gate.cases import Cases, Estimand, value_estimand
 from bandgate.gate.evidence import Measurements
-from bandgate.gate.metrics.base import DISAGREEMENT, Forecast, Model
+from bandgate.gate.metrics.base import Forecast, Model
 from bandgate.gate.metrics.coverage import Coverage
 from bandgate.gate.verdict import ArmResult
 from bandgate.metrics import Floats, Indices
@@ -73,8 +73,5 @@ class Value(Coverage):
         """A model that misses half of the positives typically misses the second largest."""
         rows = self.cases.rows
         assert rows.amounts is not None
-        cap = self.best_value(rows.amounts * rows.labels)
-        disputed = DISAGREEMENT * cap
-        assumption = f"models that disagree on {disputed:.0%} of the value"
-        largest = float(np.sort(overall.share)[-2:][0])
-        return Forecast(disputed / overall.resolution, cap, disputed, cap / 2, assumption, largest)
+        found = self._forecast(overall, self.best_value(rows.amounts * rows.labels), "value")
+        return replace(found, missed=float(np.sort(overall.share)[-2:][0]))
