@@ -14,9 +14,7 @@ from bandgate.report.html import render
 from bandgate.report.opening import opening
 from tests.unit.report.verdicts import KINDS, page_of, study, table, verdict_of
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 EVERY_SECTION = (
     "lift seeds budget periods segments value drivers checks diagnosis training settings provenance"
