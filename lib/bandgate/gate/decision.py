@@ -13,7 +13,7 @@ from bandgate.core.errors import BandgateError
 from bandgate.core.rows import Rows
 from bandgate.gate import monitor, reasons, totals, unreviewed
 from bandgate.gate.alerts import positive_weight
-from bandgate.gate.arms import Arms, Evaluation, ScoredFold, require_alike
+from bandgate.gate.arms import Arms, Evaluation, ScoredFold, require_alike, with_copies
 from bandgate.gate.budget_curve import budget_curve
 from bandgate.gate.cases import Cases, value_estimand
 from bandgate.gate.checks import baseline_checks, measurement_checks, volume_check
@@ -100,6 +100,7 @@ def gate_folds(
         if not folds[0].rows.positives:
             waiting = monitor.waiting(schedule, folds[0].arms, rule)
             return Verdict(**_terms(budget, rule), **waiting, checks=tuple(checks))
+    folds = with_copies(folds)
     tests, arms = [fold.rows for fold in folds], folds[-1].arms
     labelled, several = tests[0].labelled, len(folds) > 1
     if labelled and not all(rows.positives for rows in tests):
@@ -152,6 +153,7 @@ def gate_folds(
     )
     usable = {arm for arm, result in results.items() if result.value is not None}
     can_decide = usable >= set(arms.gated)
+    same = can_decide and not (voiding or schedule) and _ships_the_champion(evaluations[-1], arms)
     untested = [arms.name_of(arm) for arm in fixed if arm not in arms.in_use]
     notes = [
         None if schedule else reasons.fixed_models(untested),
@@ -171,12 +173,10 @@ def gate_folds(
         )
         verdict = unreviewed.without_rates(verdict)
         if can_decide:
-            same = not voiding and _ships_the_champion(evaluations[-1], arms)
             verdict = unreviewed.decided(verdict, evaluations, arms, rule, same=same)
         return verdict.model_copy(update={"reasons": (*verdict.reasons, *filter(None, notes))})
 
     measured = measure(arms.gated, guardrails=True) if can_decide and not schedule else None
-    same = measured is not None and not voiding and _ships_the_champion(evaluations[-1], arms)
 
     found: _Fields = {"verdict": Decision.INCONCLUSIVE, "baseline": arms.baselines[0]}
     told, shipped_lift = list[str | None](), None

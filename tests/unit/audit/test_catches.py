@@ -8,10 +8,14 @@ from scipy.stats import chi2
 from bandgate import BandgateError, Verdict, compare
 from bandgate.core.budget import Budget
 from bandgate.core.rows import Rows
+from bandgate.data.hashing import identifier_hashes
 from bandgate.data.reviews import Reviews
 from bandgate.gate.arms import Arms, ScoredFold
+from bandgate.gate.audit import Answers, Frame
 from bandgate.gate.decision import gate_folds
+from bandgate.gate.verdict import Shipped
 from bandgate.report.html import render
+from bandgate.steps.reviews import alerted, with_answers
 from bandgate.study import Gate
 from tests.simulations.partial_labels import alert_log
 
@@ -124,7 +128,7 @@ def test_reported_positives_that_pass_for_a_random_sample_decide_nothing():
     picked = np.random.default_rng(5).random(len(LOG)) < chances
     verdict = judge(picked | (TRUTH & (LOG.index % 6 == 0)), propensity=chances)
     assert verdict.verdict == "INCONCLUSIVE" and "only reported" in verdict.reasons[0]
-    assert "challenger alerts and baseline does not" in verdict.reasons[0]
+    assert "new alerts and live does not" in verdict.reasons[0]
     assert "fail" not in [check.status for check in judge(picked, propensity=chances).checks]
 
 
@@ -161,6 +165,15 @@ def test_unsteady_seeds_and_a_poor_shipped_model_hold_back_adopt():
     assert judge(reviewed, new=seeds, shipped=0).verdict == "INCONCLUSIVE"
 
 
+def test_a_refresh_that_is_the_champion_is_kept_for_that_reason():
+    rows = Reviews(PICKED, PICKED, CHANCES).on(Rows(TRUTH & PICKED))
+    scores = dict.fromkeys(("baseline", "challenger"), LOG["live"].to_numpy()[None])
+    folds = [ScoredFold(rows, Arms(scores, shipped=Shipped(0), champion="baseline"))]
+    verdict = gate_folds(folds, Gate(non_inferiority=0.1), budget=Budget.parse("3%"))
+    assert verdict.verdict == "KEEP" and "ADOPT" not in verdict.to_json()
+    assert "nothing new" in verdict.reasons[0]
+
+
 def test_a_baseline_without_skill_is_not_beaten():
     noise = np.random.default_rng(1).normal(size=len(LOG))
     verdict = judge(OURS | (noise > np.quantile(noise, 0.969)), live=noise)
@@ -181,6 +194,24 @@ def test_folds_add_up_their_catches_with_a_wider_interval():
     whole = judge(PICKED, propensity=CHANCES).extra_catches
     assert pooled.value == pytest.approx(sum(one.value for one in each))
     assert pooled.value - pooled.low > 1.15 * (whole.value - whole.low)
+
+
+def test_an_audit_may_take_no_row_of_a_fold():
+    ids, budget = LOG["case_id"].astype(str), Budget.parse("3%")
+    rows = Rows(TRUTH & SEEN, ids=identifier_hashes(ids))
+    rows = Reviews(SEEN, np.ones(len(LOG), bool), np.ones(len(LOG))).on(rows)
+    live = LOG["live"].to_numpy()[None]
+    new = np.where(LOG.index < 10_000, LOG["new"], live)
+    folds = [
+        ScoredFold(rows.take(at), Arms({"baseline": live[:, at], "challenger": new[:, at]}))
+        for at in np.split(np.arange(len(LOG)), 2)
+    ]
+    top = alerted(folds, budget)
+    frame = Frame.of(top, folds[0].arms, top.rows.unknown())
+    drawn = top.positions[frame.index[frame.draw(40)]]
+    answers = Answers("audit", ids[drawn], TRUTH[drawn], np.ones(40, bool), str)
+    verdict = gate_folds(with_answers(folds, budget, answers), Gate(), budget=budget)
+    assert verdict.reviews.method == "weighted" and verdict.extra_catches.value > 0
 
 
 @pytest.mark.parametrize(

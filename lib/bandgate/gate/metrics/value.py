@@ -10,7 +10,7 @@ from bandgate.gate import alerts
 from bandgate.gate.bootstrap import RESAMPLES
 from bandgate.gate.cases import Cases, Estimand, value_estimand
 from bandgate.gate.evidence import Measurements
-from bandgate.gate.metrics.base import DISAGREEMENT, Forecast, Model
+from bandgate.gate.metrics.base import Forecast, Model
 from bandgate.gate.metrics.coverage import Coverage
 from bandgate.gate.verdict import ArmResult
 from bandgate.metrics import Floats, Indices
@@ -57,7 +57,8 @@ class Value(Coverage):
 
     def missed(self, model: Model) -> Floats:
         """Each positive's share of the whole value, as far as the model does not alert it."""
-        return self._overall.share * (1 - self.raised(model).at(self.cases, self._overall.cases))
+        alerted = self.raised(model).at(self.cases, self._overall.cases)
+        return self._overall.merged(self._overall.share * (1 - alerted))
 
     def result(self, seeds: Sequence[Model | None]) -> ArmResult:
         """The counts are those of coverage, which stands as `recall`."""
@@ -72,8 +73,5 @@ class Value(Coverage):
         """A model that misses half of the positives typically misses the second largest."""
         rows = self.cases.rows
         assert rows.amounts is not None
-        cap = self.best_value(rows.amounts * rows.labels)
-        disputed = DISAGREEMENT * cap
-        assumption = f"models that disagree on {disputed:.0%} of the value"
-        largest = float(np.sort(overall.share)[-2:][0])
-        return Forecast(disputed / overall.resolution, cap, disputed, cap / 2, assumption, largest)
+        found = self._forecast(overall, self.best_value(rows.amounts * rows.labels), "value")
+        return replace(found, missed=float(np.sort(overall.share)[-2:][0]))
