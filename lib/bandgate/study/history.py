@@ -31,7 +31,7 @@ class HistoryOptions(Section):
     by: Annotated[tuple[Names, ...], BeforeValidator(_listed), _KEYS]
     """The keys, such as [card, [card, merchant]]. They are not features themselves."""
     of: Names | None = None
-    """Numbers to average, and categories to count. By default the study's amount."""
+    """Numbers to average, and categories to count. By default the amount, unless it is excluded."""
     windows: Annotated[tuple[Duration, ...], BeforeValidator(_listed), _WINDOWS] = DEFAULT_WINDOWS
     """How far back to look. By default [1d, 7d, 30d]."""
     lookback: Duration | None = None
@@ -87,12 +87,6 @@ class HistoryOptions(Section):
         """The columns that serve as history alone."""
         return (*(name for name in self.key_columns if name not in self.keep), *self.late)
 
-    def summarised(self, amount: str | None) -> Names:
-        """The columns of `of`, given the study's `amount`."""
-        if self.of is not None:
-            return self.of
-        return (amount,) if amount and amount not in self.late else ()
-
 
 def check_history(study: "Study") -> None:
     """Refuse a `history` that could leak an outcome, or that the study cannot serve."""
@@ -103,8 +97,6 @@ def check_history(study: "Study") -> None:
             )
         return
     study.require_time("`history`")
-    if not study.trained_arms:
-        raise ValueError("every arm is a column of `scores`, so none can use `history`. Remove it.")
     if study.target:
         raise ValueError(
             "`history` cannot be combined with a `target` file, whose rows have no earlier rows "
@@ -128,7 +120,7 @@ def check_history(study: "Study") -> None:
 
 
 def _require_own_columns(study: "Study", history: HistoryOptions) -> None:
-    roles = ("label", "label_time", "time", "id", "weight", "incumbent")
+    roles = ("label", "label_time", "time", "id", "weight", "incumbent", "reviewed", "propensity")
     taken = {getattr(study, role): f"the `{role}`" for role in roles}
     taken |= dict.fromkeys(study.score_arms.values(), "a column of `scores`")
     late = dict.fromkeys(history.late, "under `late`, and so not known when its row is scored")

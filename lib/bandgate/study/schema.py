@@ -397,14 +397,19 @@ class Study(Layout):
         of_history = self.history.never_features if self.history else ()
         return frozenset(name for name in (*names, *of_history) if name is not None)
 
-    @model_validator(mode="after")
-    def _history_fits_the_rest(self) -> Self:
-        check_history(self)
-        return self
+    @property
+    def summarised(self) -> Names:
+        """The columns that history summarises: those of `of`, or the amount if it is a feature."""
+        if self.history is None:
+            return ()
+        if self.history.of is not None:
+            return self.history.of
+        return (self.amount,) if self.amount and self.amount not in self.never_features else ()
 
     @model_validator(mode="after")
-    def _score_arms_fit_the_rest(self) -> Self:
+    def _arms_and_history_fit_the_rest(self) -> Self:
         check_score_arms(self)
+        check_history(self)
         return self
 
     @model_validator(mode="after")

@@ -280,7 +280,7 @@ def find_suspects(study: Study, fold: Fold) -> list[Suspect]:
     table = fold.tables[0]
     features, of_history = feature_columns(study, table.reading), history_columns(study)
     names, rows = list(dict.fromkeys([*features, *of_history])), LabelledRows.of(fold)
-    shown = {*features, *(study.history.summarised(study.amount) if study.history else ())}
+    shown = {*features, *study.summarised}
     sample = rows.subsample(min(max(_SAMPLED_CELLS // len(names), _FEWEST_SAMPLED), _MOST_SAMPLED))
     hidden = {kind: _hidden_share(kind, study.prior, study.unlabeled) for kind in RuleKind}
     found = []

@@ -43,6 +43,7 @@ def checks_of(frame, **keys):
         ({"history": {"by": ["fraud"]}}, "'fraud' is the `label`"),
         ({"history": {"of": ["fraud"]}}, "'fraud' is the `label`"),
         ({"history": {"of": ["Fraud"]}}, "(?i)'fraud'"),
+        ({"reviewed": "channel"}, "'channel' is the `reviewed`"),
         ({"history": {"late": ["amount"]}}, "'amount' is under `late`"),
         ({"history": {"late": ["channel"], "of": []}}, "'channel'"),
         ({"history": {"windows": ["4000d"]}}, "3650d"),
@@ -69,6 +70,12 @@ def test_a_resolved_study_loads_as_it_was():
 def test_labels_count_by_default_only_with_a_stated_delay(delay, counted):
     features = history_features(load_study(write(cards(300), label_delay=delay)))
     assert ("card: positives in 7d" in features) == counted
+
+
+@pytest.mark.parametrize(("exclude", "seen"), [(None, True), ("amount", False)])
+def test_the_amount_is_summarised_by_default_unless_it_is_excluded(exclude, seen):
+    _, [fold] = folds_of(cards(300), amount="amount", exclude=exclude, history={"of": None})
+    assert any("amount" in name for name in fold.encoding.names) == seen
 
 
 def test_keys_and_late_columns_are_no_features_unless_a_key_is_kept():

@@ -29,10 +29,8 @@ MAX_FEATURES = 1000
 
 def history_columns(study: Study) -> tuple[str, ...]:
     """The keys and the columns of `of`: what history reads of a row when that row is scored."""
-    if study.history is None:
-        return ()
-    columns = (*study.history.key_columns, *study.history.summarised(study.amount))
-    return tuple(dict.fromkeys(columns))
+    keys = study.history.key_columns if study.history else ()
+    return tuple(dict.fromkeys([*keys, *study.summarised]))
 
 
 def asking_for_history(request: Request, study: Study) -> Request:
@@ -49,9 +47,8 @@ def asking_for_history(request: Request, study: Study) -> Request:
 
 def define(study: Study, reading: Reading) -> History:
     """The study's history, for a table with all of its rows. It has no `reach` yet."""
-    options, frame = study.history, reading.frame
+    options, frame, summarised = study.history, reading.frame, study.summarised
     assert options and study.time
-    summarised = options.summarised(study.amount)
     reading.require_settled(summarised)
     for name in (name for name in summarised if is_time(frame[name])):
         raise BandgateError(f"history.of: {name!r} holds times. Name numbers or categories.")
