@@ -261,6 +261,8 @@ def _table_of(split: str) -> int:
 
 def _joined(data: Table, test: Table) -> Table:
     frame = pd.concat([data.frame, test.frame], ignore_index=True)
+    mixed = [name for name in frame if frame[name].dtype == object]  # none is a feature
+    frame = frame.astype(dict.fromkeys(mixed, "str"))
     labels = np.concatenate([data.labels, test.labels])
     cases = None if data.cases is None else np.concatenate([data.cases, test.cases])
     reading = replace(data.reading, frame=frame)

@@ -49,6 +49,10 @@ def read_tables(study: Study) -> list[Reading]:
         request = _test_request(study, readings[0], features, expected)
         readings.append(read_roles(asking_for_history(request, study), study))
         readings[1].require_settled(features)
+        data, test = (reading.frame for reading in readings)
+        for name in features:  # a column without values takes its type from the test file
+            if data[name].dtype.kind != test[name].dtype.kind and not data[name].count():
+                data[name] = test[name][:0].reindex(data.index)
     return readings
 
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from bandgate.core.errors import BandgateError
+from bandgate.data.dataset import Splitter
 from bandgate.data.encoding import Encoding
 from bandgate.data.loading import feature_columns, load_tables
 from bandgate.study import Study
@@ -64,6 +65,16 @@ def test_the_test_file_is_read_in_the_types_of_the_data(save):
     test = save("flag,limit,rate,due,y\nTrue,12.500,7%,02/03/2024,1\n", "test.csv")
     frame = load_tables(study(save(TRAINING), test=test))[1].frame
     assert frame.iloc[0, :4].tolist() == ["t", 12_500, 0.07, pd.Timestamp("2024-03-02")]
+
+
+@pytest.mark.parametrize("exclude", [[], ["new"]])
+@pytest.mark.parametrize("value", ["web", "2024-03-02"])
+def test_a_column_that_only_the_test_file_fills_is_no_feature(save, value, exclude):
+    test = save(TABLE.assign(amount=STEPS + 9.5, new=value), "test.csv")
+    made = study(save(TABLE.assign(new=None)), test=test, exclude=exclude)
+    splitter = Splitter(made, load_tables(made))
+    assert next(splitter.folds()).encoding.names == ("amount",)
+    assert ("new" in splitter.refit().encoding.names) == (not exclude)
 
 
 def test_a_test_file_in_another_unit_is_refused(save):
