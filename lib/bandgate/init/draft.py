@@ -17,7 +17,7 @@ from bandgate.data.dataset import Splitter
 from bandgate.data.folds import usual_folds
 from bandgate.data.loading import load_tables
 from bandgate.data.roles import Table, read_labels, read_roles
-from bandgate.init.history import guess_history, without_columns
+from bandgate.init.history import guess_codes, guess_history, without_columns
 from bandgate.io.cells import NON_TEXT_GAPS, CellError, first, is_text, is_time
 from bandgate.io.reader import Reading
 from bandgate.io.request import Request
@@ -72,7 +72,11 @@ class TimeColumn:
 
 @dataclass(frozen=True, slots=True)
 class Guesses:
-    """The guessed roles, `time_columns` likeliest first. `hints` has a column per optional key."""
+    """The guessed roles, `time_columns` likeliest first. `hints` has a column per optional key.
+
+    `codes` are numbers to read as text. `possible_codes` are only pointed out, since a quantity
+    would lose most of its values as a category.
+    """
 
     positive: str
     positive_guessed: bool
@@ -84,6 +88,8 @@ class Guesses:
     group: str | None
     weight: str | None
     identifiers: tuple[str, ...]
+    codes: tuple[str, ...]
+    possible_codes: tuple[str, ...]
     infinite: tuple[str, ...]
     hints: dict[str, str]
     history: HistoryOptions | None
@@ -107,6 +113,8 @@ def guess_roles(path: Path, layout: Layout) -> Guesses:
     weight = next((name for name in numbers if _is_sampling_weight(frame[name])), None)
     taken = {weight, *(time.column for time in time_columns)}
     identifiers = find_identifiers(frame, (name for name in names if name not in taken))
+    codes, possible = guess_codes(frame, [n for n in numbers if n not in (*taken, *identifiers)])
+    numbers = [name for name in numbers if name not in codes]
     hints = dict(_hints(frame, [name for name in names if name not in identifiers], numbers))
     row_id = next((name for name in identifiers if _names_rows(frame[name])), None)
     keys = [name for name in names if name not in (*taken, row_id)]
@@ -121,6 +129,8 @@ def guess_roles(path: Path, layout: Layout) -> Guesses:
         group=_group(frame, identifiers),
         weight=weight,
         identifiers=tuple(identifiers),
+        codes=tuple(codes),
+        possible_codes=tuple(possible),
         infinite=tuple(name for name in numbers if np.isinf(frame[name]).any()),
         hints=hints,
         history=None if weight else guess_history(frame, keys, identifiers, hints.get("amount")),
@@ -190,9 +200,10 @@ def _label_time(
 
 def _names_rows(column: pd.Series) -> bool:
     """An id that stays with its row. A position does not, and a customer will recur."""
-    words = [word.removesuffix("id") or word for word in name_words(column.name)]
-    named = not _ID_WORDS.isdisjoint(words[-1:]) and _POSITION_WORDS.isdisjoint(words)
-    of_an_entity = not set(words).isdisjoint(ENTITY_WORDS)
+    words = name_words(column.name)
+    stems = {word.removesuffix("id") for word in words}
+    named = not _ID_WORDS.isdisjoint(words[-1:]) and _POSITION_WORDS.isdisjoint(stems)
+    of_an_entity = not stems.isdisjoint(ENTITY_WORDS)
     if not named or column.hasnans:
         return False
     return column.is_unique or (
@@ -281,6 +292,7 @@ def best_draft(path: Path, layout: Layout, guesses: Guesses) -> Draft:
 def _study(path: Path, layout: Layout, guesses: Guesses, time: TimeColumn | None) -> Study:
     name = re.sub(r"[^\w-]+", "-", path.name.partition(".")[0])[:_LONGEST_NAME].strip("-")
     missing = (*layout.read.missing, *(["inf"] if guesses.infinite else []))
+    text = (*layout.read.text, *guesses.codes)
     history = guesses.history if time else None
     if history and time and time.label_delay:  # enough to drop blanks, but not when labels came
         history = history.model_copy(update={"labels": False})
@@ -291,7 +303,7 @@ def _study(path: Path, layout: Layout, guesses: Guesses, time: TimeColumn | None
             "data": path,
             "budget": _BUDGETS[0],
             "positive": guesses.positive if layout.negative is None else None,
-            "read": layout.read.model_copy(update={"missing": missing}),
+            "read": layout.read.model_copy(update={"missing": missing, "text": text}),
             "time": time and time.column,
             "label_delay": time and time.label_delay,
             "history": history,

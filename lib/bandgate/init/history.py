@@ -1,4 +1,4 @@
-"""Drafting `history`: which columns name entities that come back."""
+"""Which columns name things: the keys of a drafted `history`, and numbers that are codes."""
 
 from collections.abc import Collection, Sequence
 
@@ -17,9 +17,14 @@ _KEY_WORDS = {
     *("terminal", "store", "shop", "vendor", "supplier", "provider", "buyer", "product", "item"),
     *("sender", "receiver", "payer", "payee", "email", "ip", "host", "machine", "vehicle"),
 }
+_CODE_WORDS = {"id", "code", "zip", "zipcode", "postcode", "mcc"}
+_AGGREGATE_WORDS = {
+    *("n", "num", "number", "count", "cnt", "distinct", "unique", "sum", "total", "max", "min"),
+    *("per", "by", "since", "days", "age", "velocity"),
+}
 _MOST_KEYS = 4
 _LEAST_RETURNING = 0.2
-_LEAST_UNEVEN, _MOST_ALIKE_ENDINGS = 0.1, 0.35
+_LEAST_UNEVEN, _MOST_ALIKE_ENDINGS, _MOST_AUTOCORRELATION = 0.1, 0.35, 0.75
 
 
 def guess_history(
@@ -27,7 +32,7 @@ def guess_history(
 ) -> HistoryOptions | None:
     """By the columns in which a fifth of the rows repeat a value, named entities first.
 
-    A key that is known only by its values stays a feature, as it would be without history.
+    A key that is known only by its values stays a feature too, as a category.
     """
     ranks, numbered = {}, []
     for name in names:
@@ -48,6 +53,21 @@ def guess_history(
     return HistoryOptions(by=tuple((name,) for name in keys), of=of, keep=keep)
 
 
+def guess_codes(frame: pd.DataFrame, numbers: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns of whole numbers that are codes by their names, and those that only may be."""
+    named, possible = [], []
+    for name in numbers:
+        cells, (*before, last) = frame[name].dropna(), name_words(name) or [""]
+        if not is_whole(cells) or cells.nunique() <= 2:
+            continue
+        is_key = not before and last.removesuffix("id") in _KEY_WORDS
+        if is_key or (last in _CODE_WORDS and _AGGREGATE_WORDS.isdisjoint(before)):
+            named.append(name)
+        elif _are_codes(cells):
+            possible.append(name)
+    return named, possible
+
+
 def _are_codes(numbers: pd.Series) -> bool:
     """Whether whole numbers name things and measure nothing, by how often each occurs.
 
@@ -62,7 +82,9 @@ def _are_codes(numbers: pd.Series) -> bool:
     commonest = np.flatnonzero(own >= np.quantile(own, 0.9))
     endings = (counts.index[commonest] % 5).value_counts(normalize=True)
     spread = 0.25 <= np.median(commonest) / len(own) <= 0.75
-    return bool(uneven.mean() >= _LEAST_UNEVEN and endings.max() <= _MOST_ALIKE_ENDINGS and spread)
+    if uneven.mean() < _LEAST_UNEVEN or endings.max() > _MOST_ALIKE_ENDINGS or not spread:
+        return False
+    return counts.nunique() <= 2 or counts.rank().autocorr() <= _MOST_AUTOCORRELATION
 
 
 def without_columns(

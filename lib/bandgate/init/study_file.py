@@ -70,6 +70,8 @@ def summary(draft: Draft) -> str:
         ("Dropped for blank labels", f"the newest {format_duration(delay)}" if delay else ""),
         ("Weight", repr(study.weight) if study.weight else ""),
         ("Budget", str(study.budget)),
+        ("Numbers read as codes", listing(guesses.codes)),
+        ("Could be codes, see the file", listing(_possible_codes(draft))),
         ("Excluded as leaks", listing(leaks)),
         ("Excluded as identifiers", listing(identifiers)),
         *(("To fix first", check.message) for check in draft.problems),
@@ -95,10 +97,23 @@ def _reading(draft: Draft) -> Iterator[str]:
         yield from _comment(
             f"Infinite values in {listing(draft.guesses.infinite)} are read as missing."
         )
+    if draft.guesses.codes:
+        yield "# The columns under `text` are codes, so their numbers are learnt as categories."
+    if possible := _possible_codes(draft):
+        yield from _comment(
+            f"The numbers in {listing(possible)} recur like codes, but count as quantities. If "
+            "they name things, list them under `read.text` or `exclude`."
+        )
     if stated := {key: value for key, value in draft.study.read if value}:
         yield "read:"
     for key, value in stated.items():
         yield f"  {key}: {_list(value) if isinstance(value, tuple) else _scalar(str(value))}"
+
+
+def _possible_codes(draft: Draft) -> list[str]:
+    """The keys of `history` are read as text already."""
+    keys = draft.study.history.key_columns if draft.study.history else ()
+    return [n for n in draft.guesses.possible_codes if n not in (*keys, *draft.study.exclude)]
 
 
 def _label(draft: Draft) -> Iterator[str]:

@@ -74,10 +74,12 @@ def test_none_is_proposed_without_a_time_or_recurring_keys_or_for_a_sample(init,
 def test_numbers_that_name_entities_are_proposed_and_quantities_are_not():
     rng, rows = np.random.default_rng(0), 20_000
     activity = rng.lognormal(size=2_000)
+    survey = np.exp(-(np.linspace(-3, 3, 400) ** 2) / 2) * rng.lognormal(0, 0.4, 400)
     frame = pd.DataFrame(
         {
             "lender": rng.choice(2_000, rows, p=activity / activity.sum()),
             "clinic": rng.choice(rng.choice(10**8, 1_000), rows),
+            "elevation": 2_000 + rng.choice(400, rows, p=survey / survey.sum()),
             "minute": rng.integers(0, 1_440, rows),
             "seconds": rng.lognormal(5, 1, rows).round(),
             "limit": rng.integers(1, 900, rows) * 50,

@@ -124,11 +124,21 @@ def test_folds_are_drafted_where_positives_are_few_but_enough(init, rows, folds)
 
 @pytest.mark.parametrize(
     ("name", "repeats", "is_id"),
-    [("OrderID", 0, True), ("order_no", 90, True), ("user_id", 90, False), ("row_id", 0, False)],
+    [("uuid", 0, True), ("OrderNo", 90, True), ("user_id", 90, False), ("row_id", 0, False)],
 )
 def test_the_id_names_a_row_and_is_no_position_or_customer(init, frame, name, repeats, is_id):
     study = init(frame.assign(**{name: np.arange(ROWS) % (ROWS - repeats)}))
     assert (study.id == name, name in study.never_features) == (is_id, True)
+
+
+def test_numbers_named_like_codes_become_categories_and_others_are_pointed_out(init, frame):
+    rng = np.random.default_rng(0)
+    codes = {name: rng.integers(9, size=ROWS) for name in ("type_id", "ZipCode", "terminal")}
+    others = {name: rng.integers(9, size=ROWS) for name in ("orders_per_zip", "items", "paid")}
+    others["clinic"] = rng.choice(rng.choice(10**8, 280), ROWS)
+    study = init(frame.assign(**codes, **others), file="payments.parquet")
+    assert study.read.text == tuple(codes)
+    assert "'clinic' recur like codes" in text()
 
 
 def test_every_offered_key_can_be_taken_up(init, frame, hours):
