@@ -60,10 +60,7 @@ class Split:
             "file_rows": self.file_rows,
             **self.rows.arrays(),
             **{f"segment-{at}": segment.codes for at, segment in enumerate(segments.values())},
-            **{
-                f"fingerprints-{kind}": fingerprints
-                for kind, fingerprints in self.fingerprints.items()
-            },
+            **{f"fingerprints-{kind}": hashes for kind, hashes in self.fingerprints.items()},
         }
         directory.mkdir(parents=True, exist_ok=True)
         for name, array in arrays.items():

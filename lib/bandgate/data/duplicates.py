@@ -92,7 +92,7 @@ def _repeated_ids(ids: pd.Series | None) -> tuple[Hashes | None, list[Check]]:
         return None, []
     message = (
         f"The `id` {ids.name!r} repeats an earlier one in {counted(count, 'row')}. Rows with one "
-        "id are copies, and count as one unit. If they are different events of one owner, name "
+        "id are copies, and count as one unit. If they are different events of one entity, name "
         "that column as `group` instead."
     )
     return identifier_hashes(ids), [Check("repeated-ids", Status.WARN, message, observed=count)]
@@ -168,7 +168,7 @@ def duplicate_groups(hashes: Hashes, table: Table) -> np.ndarray | None:
 def duplicated_in_test(
     data: pd.DataFrame, test: pd.DataFrame, names: Sequence[str]
 ) -> NDArray[np.bool_]:
-    """The rows of `data` that stand in `test` too, unless coarse features explain it.
+    """The rows of `data` that are in `test` too, unless coarse features explain it.
 
     They do not if the row is too particular to recur by chance, or if the test's rows repeat the
     data's far more often than the data's repeat each other.

@@ -31,7 +31,7 @@ class Assignment:
     """The positions of each split's rows.
 
     With time, the test begins at `start`, and the rows of the `gap` before it are in no split.
-    Also left out were `copied` rows that stand in a `test:` file, and `repeated` test rows that
+    Also left out were `copied` rows that are in a `test:` file, and `repeated` test rows that
     are copies of rows before them.
     """
 
@@ -138,21 +138,17 @@ def _before(
     Validation has no gap of its own, since it only chooses, and the test measures what it chose.
     """
     stop = ordered[-1] + _TICK
-    if start is not None and study.label_delay:
-        stop = min(stop, start - np.timedelta64(study.label_delay))
-    elif start is not None:
-        stop = min(stop, start)
+    if start is not None:
+        stop = min(stop, start - np.timedelta64(study.label_delay or timedelta(0)))
     if start is None or end is None:
         test, gap = _NONE, np.flatnonzero(times >= stop)
     else:
         test = np.flatnonzero((times >= start) & (times < end))
         gap = np.flatnonzero((times >= stop) & (times < start))
-    size, rows = (
-        study.split.validation,
-        float(np.searchsorted(ordered, stop) + len(gap) + len(test)),
-    )
+    size, earlier = study.split.validation, int(np.searchsorted(ordered, stop))
+    rows = float(earlier + len(gap) + len(test))
     if len(gap) and isinstance(size, float):  # at most half of what the gap leaves
-        rows = min(rows, np.searchsorted(ordered, stop) / 2 / size)
+        rows = min(rows, earlier / 2 / size)
     first = _start(ordered, stop, size, rows)
     train, validation = times < first, (times >= first) & (times < stop)
     positions = (np.flatnonzero(train), np.flatnonzero(validation), test)

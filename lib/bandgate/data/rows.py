@@ -53,7 +53,7 @@ class RoleColumns:
             return ~np.isinf(amounts) & ((amounts >= 0) | ~positive)
 
         own_id = "Give each such row an identifier of its own"
-        or_null = "blank, or a word for a gap such as NULL,"
+        or_null = "blank, or a word such as NULL,"
         for role, is_good, fault, remedy in (
             ("time", pd.notna, "blank or unreadable", "Correct them, or set `read.date_format`"),
             ("id", pd.notna, or_null, own_id),

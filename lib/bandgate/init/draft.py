@@ -337,14 +337,10 @@ def _checked(study: Study, guesses: Guesses) -> Draft:
                 study = _with_folds(study, tables)
             return Draft(study, guesses, leaks, suspects, tuple(failures(checks)))
         leaks += derived
-        excluded = (*study.exclude, *(one.column for one in derived))
-        before, history = (
-            study.history,
-            without_columns(study.history, [each.column for each in derived]),
-        )
-        study = study.model_copy(
-            update={"exclude": tuple(dict.fromkeys(excluded)), "history": history}
-        )
+        columns = [one.column for one in derived]
+        excluded = tuple(dict.fromkeys([*study.exclude, *columns]))
+        before, history = study.history, without_columns(study.history, columns)
+        study = study.model_copy(update={"exclude": excluded, "history": history})
         del fold
         if history != before:
             tables = load_tables(study)

@@ -1,4 +1,4 @@
-"""Text cells, their gaps, and how to say that one of them cannot be read."""
+"""Text cells, the spellings of a missing value (a gap), and errors that point at a cell."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Literal
@@ -21,7 +21,7 @@ NON_TEXT_GAPS = GAPS | {"NA", "na", "n.a.", "None", "none", "?", ".", "-", "--",
 """A gap among numbers, times or labels. Among text, `NA` may be Namibia and `None` an answer."""
 
 STRAY_REMEDY = (
-    "Correct it, or list it under `read.missing` if it marks a gap. "
+    "Correct it, or list it under `read.missing` if it means missing. "
     "If the column holds codes, list the column under `read.text`."
 )
 

@@ -233,7 +233,7 @@ class Body:
         if self._skipped:
             yield f"Skipped {counted(self._skipped, 'empty row')}."
         if gaps := self._empty - self._skipped:
-            yield f"Read {counted(gaps, 'empty row')} as gaps, since the file has only features."
+            yield f"Kept {counted(gaps, 'empty row')}, since the file has only features."
 
     @property
     def _names(self) -> list[str]:

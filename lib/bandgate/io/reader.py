@@ -185,10 +185,9 @@ def _convert(
 
 def _raw(array: pa.ChunkedArray, text: pd.Series, declared: bool) -> pd.Series:
     """The cells as they are stored, if that is as text."""
-    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-    if kind not in (pa.string(), pa.large_string(), pa.string_view()):
+    if array.type not in (pa.string(), pa.large_string()):
         return text
-    stored = array.cast(kind).cast(pa.large_string()).combine_chunks().to_pandas()
+    stored = array.cast(pa.large_string()).combine_chunks().to_pandas()
     return stored if declared else stored.mask(as_text(stored).isna())
 
 

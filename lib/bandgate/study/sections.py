@@ -94,7 +94,7 @@ class ReadOptions(Section):
     sheet: str | None = None
     """The workbook's sheet that holds the table."""
     missing: Names = ()
-    """Other values that mark a gap, in any column."""
+    """Other values that mean missing, in any column."""
     text: Names = ()
     """Columns of codes that look like numbers or dates."""
 

@@ -70,7 +70,7 @@ def _drifted(train: Split, test: Split, names: tuple[str, ...]) -> dict[str, flo
 
 def _sample(split: Split) -> tuple[NDArray[np.float32], Floats]:
     drawn = sample_positions(len(split.rows), _DRIFT_SAMPLE)
-    weights = np.ones(len(drawn)) if split.rows.weights is None else split.rows.weights[drawn]
+    weights = split.rows.weigh()[drawn]
     return split.features[drawn], weights / weights.sum()
 
 

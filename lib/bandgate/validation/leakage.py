@@ -82,7 +82,7 @@ class LabelledRows:
         return cls(
             np.concatenate([fold.positions[name] for name in names]),
             np.concatenate([part.labels for part in rows]),
-            np.concatenate([np.ones(len(p)) if p.weights is None else p.weights for p in rows]),
+            np.concatenate([part.weigh() for part in rows]),
             np.repeat([False, True], [len(part) for part in rows]),
         )
 

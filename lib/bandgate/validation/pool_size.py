@@ -1,6 +1,6 @@
-"""Whether there are enough rows to place the budget's edge, and enough positives to learn from.
+"""Whether there are enough rows to set the budget's threshold, and enough positives to learn from.
 
-The edge of the top share `beta` of `n` rows is an order statistic, so the share that it really
+The threshold of the top share `beta` of `n` rows is an order statistic, so the share that it
 cuts off is Beta-distributed, with a relative error near `1 / sqrt(n * beta)`.
 """
 
@@ -56,7 +56,7 @@ def pool_checks(
 def stability_check(
     negative_scores: Floats, *, beta: float, weights: Floats | None = None, seed: int
 ) -> Check:
-    """How far the band's edge would move if these negatives were drawn again.
+    """How far the threshold would move if these negatives were drawn again.
 
     Each pool's edge is drawn straight from its order statistic's law, so only the top of the
     scores is sorted. Equal scores show up as a share far above `beta`, or a band without width.
@@ -74,7 +74,7 @@ def stability_check(
     edges = np.searchsorted(top.ahead, depths, side="right") - 1
     error = float(np.sqrt(np.mean(((top.ahead + top.tied)[edges] / total / beta - 1) ** 2)))
 
-    message = f"The band's edge misses its share of the negatives by {error:.0%} (RMS)."
+    message = f"The threshold misses its share of the negatives by {error:.0%} (RMS)."
     if order >= LEAST_IN_BUDGET:
         widths = negative_scores[top.index[0]] - negative_scores[top.index[edges]]
         flat = np.mean(widths <= _FLAT_WIDTH) > _MOST_FLAT_POOLS
@@ -87,7 +87,7 @@ def stability_check(
         needed = math.ceil(len(negative_scores) * ENOUGH_IN_BUDGET / (pool * beta))
         message += f" {needed:,} negatives would be enough; there are {len(negative_scores):,}."
     else:
-        message += " Many scores are equal near the edge. Use finer features or raw margins."
+        message += " Many scores are equal near the threshold. Use finer features or raw margins."
     if error <= WORST_ERROR:
         return Check(name, Status.WARN, message, error, STABLE_ERROR)
     return Check(name, Status.FAIL, message, error, WORST_ERROR)
@@ -122,7 +122,7 @@ def _pool_size(split: str, cases: Cases | None) -> Check:
     )
     more = f"{cases.noun}{' over more days' if cases.budget.count else ''}"
     message += (
-        f", too few to place its edge {'at all' if status is Status.FAIL else 'well'}. It takes "
+        f", too few to set a threshold {'at all' if status is Status.FAIL else 'well'}. It takes "
         f"{least:,} {more} at least, and {enough:,} would be enough. Add rows or raise the budget."
     )
     return Check("pool-size", status, message, inside, required)

@@ -86,7 +86,7 @@ def check_finite(tables: Sequence[Table], features: Sequence[str]) -> Check:
             message = (
                 f"{table.path.name} has values that are infinite or beyond {LARGEST:.1e} in "
                 f"{listing(bad)}, first at {place}. Correct them, `exclude` the column, or read "
-                "them as gaps with `read: {missing: [inf]}`."
+                "them as missing with `read: {missing: [inf]}`."
             )
             return Check("finite", Status.FAIL, message, observed=len(bad), required=0)
     return Check("finite", Status.PASS, "No feature holds an infinite value.")
@@ -250,7 +250,7 @@ def check_test_file(data: Table, test: Table, copied: int, time: str | None) -> 
     """A `test:` file should hold new rows, and later ones. `copied` rows of the data are in it."""
     if copied:
         message = (
-            f"{copied:,} of the {len(data.frame):,} rows of {data.path.name} stand in "
+            f"{copied:,} of the {len(data.frame):,} rows of {data.path.name} are in "
             f"{test.path.name} too. They are left out of training and validation, since a test on "
             "rows that a model has seen rewards memory. Remove them from one file."
         )

@@ -191,7 +191,7 @@ def test_a_file_without_rows_gives_a_table_without_rows(bandgate):
 
 
 @pytest.mark.parametrize(
-    ("keep", "rows", "note"), [([], 3, "as gaps"), (["--keep", "id"], 2, "Skipped 1 empty")]
+    ("keep", "rows", "note"), [([], 3, "Kept 1 empty"), (["--keep", "id"], 2, "Skipped 1 empty")]
 )
 def test_an_empty_row_is_scored_only_where_its_place_is_all_that_names_a_row(
     bandgate, keep, rows, note
