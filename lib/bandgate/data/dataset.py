@@ -60,10 +60,7 @@ class Split:
             "file_rows": self.file_rows,
             **self.rows.arrays(),
             **{f"segment-{at}": segment.codes for at, segment in enumerate(segments.values())},
-            **{
-                f"fingerprints-{kind}": fingerprints
-                for kind, fingerprints in self.fingerprints.items()
-            },
+            **{f"fingerprints-{kind}": hashes for kind, hashes in self.fingerprints.items()},
         }
         directory.mkdir(parents=True, exist_ok=True)
         for name, array in arrays.items():
@@ -261,6 +258,8 @@ def _table_of(split: str) -> int:
 
 def _joined(data: Table, test: Table) -> Table:
     frame = pd.concat([data.frame, test.frame], ignore_index=True)
+    mixed = [name for name in frame if frame[name].dtype == object]  # none is a feature
+    frame = frame.astype(dict.fromkeys(mixed, "str"))
     labels = np.concatenate([data.labels, test.labels])
     cases = None if data.cases is None else np.concatenate([data.cases, test.cases])
     reading = replace(data.reading, frame=frame)
