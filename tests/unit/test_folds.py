@@ -24,9 +24,7 @@ from bandgate.study import Study
 from tests import spy
 from tests.tables import payments, write_study
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.usefixtures("workdir")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("workdir")]
 
 DAY = pd.Timedelta(days=1)
 
