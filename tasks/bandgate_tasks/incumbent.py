@@ -24,6 +24,7 @@ from bandgate.learn.external.in_use import input_names, predicted_scores, raw_sc
 from bandgate.learn.external.scores import cause
 from bandgate.serving import CARD, find_modules_in
 from bandgate.state.home import home
+from bandgate.state.store import Store
 from bandgate.steps.incumbent import LoggedModel, RawScorer
 from bandgate.steps.publish import Pack
 from bandgate_tasks.locations import (
@@ -56,10 +57,10 @@ def opened(uri: str) -> Iterator[tuple[LoggedModel, RawScorer]]:
     follow_move(home())
     stores = tracking_uri(home()), registry_uri(home())
     # MLflow reads a model's folder as a URL.
-    place = None if set("%?#") & set(str(home())) else home()
-    with TemporaryDirectory(dir=place, prefix=".draft-") as scratch, closing(Pool()) as pool:
+    place = TemporaryDirectory() if set("%?#") & set(str(home())) else Store(home()).scratch()
+    with place as scratch, closing(Pool()) as pool:
         in_worker = partial(pool.call, "the incumbent")
-        source, version, folder = in_worker(_download, uri, *stores, scratch)
+        source, version, folder = in_worker(_download, uri, *stores, str(scratch))
         model = in_worker(_describe, source, version, folder)
         if model.pack and (folder / "code").is_dir():
             find_modules_in(folder / "code")

@@ -12,6 +12,7 @@ from functools import cache
 from importlib import metadata
 from itertools import count
 from pathlib import Path
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -83,6 +84,16 @@ class Store:
                     held.enter_context(_locked(entry, timeout=0))
                     break
             yield self._find(entry) or self._build(entry, build)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder for the block, which `prune` removes if the process is killed."""
+        entry = self._root / "scratch" / uuid4().hex
+        try:
+            with _locked(entry), _draft_of(entry) as draft:
+                yield draft
+        finally:
+            _remove(entry.with_suffix(_LOCK))
 
     def discard(self, ref: Ref) -> None:
         """Remove an entry that is held by `exclusive`."""

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from os import PathLike, fspath
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -121,8 +120,8 @@ def _frame_file(name: str, table: Any, store: Store) -> Path:
             f"{name}: it is a {type(table).__name__}. Give a DataFrame, the path of a table, or "
             "a mapping of `url` and `query`."
         )
-    with TemporaryDirectory(dir=store.home, prefix=".draft-") as scratch:
-        draft = Path(scratch, name)
+    with store.scratch() as scratch:
+        draft = scratch / name
         feather.write_feather(table, draft)
         inputs = {"name": name, "content": digest(draft)}
         ref = store.ensure("snapshot", inputs, lambda out: shutil.move(draft, out))

@@ -5,7 +5,6 @@ Each is identified by its pack's digest, so that no step is done twice.
 
 import shutil
 import sys
-import tempfile
 import zipfile
 from importlib import metadata
 from pathlib import Path
@@ -47,8 +46,8 @@ def log_model(client: MlflowClient, home: Path, run_id: str, pack: Pack) -> Logg
         "arm": card.name,
         "threshold": str(card.threshold),
     }
-    with tempfile.TemporaryDirectory(dir=home, prefix=".draft-") as scratch:
-        folder = save_pyfunc(pack, Path(scratch))
+    with Store(home).scratch() as scratch:
+        folder = save_pyfunc(pack, scratch)
         with plain_errors(home):
             pending = [model for model in alike if model.status == "PENDING"]
             name = card.verdict.lower()

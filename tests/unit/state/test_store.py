@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 
 import pytest
@@ -47,6 +49,23 @@ def test_a_fresh_store_makes_each_entry_again_once(tmp_path):
     fresh = Store(tmp_path, not_before=time.time())
 
     assert [fresh.ensure("step", {}, write("new")).reused for _ in range(2)] == [False, True]
+
+
+def test_prune_removes_the_scratch_folder_of_a_killed_process_and_no_live_one(tmp_path):
+    killed = """if True:
+        import os, pathlib, sys
+        from bandgate.state.store import Store
+        with Store(pathlib.Path(sys.argv[1])).scratch() as folder:
+            (folder / "result.txt").write_text("dead")
+            os._exit(0)
+    """
+    subprocess.run([sys.executable, "-c", killed, tmp_path], check=True)
+    with Store(tmp_path).scratch() as folder:
+        write("live")(folder)
+        assert Store(tmp_path).prune(time.time()).removed == [len("dead")]
+        assert [file.read_text() for file in tmp_path.rglob("result.txt")] == ["live"]
+
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_safe_names_never_collide_or_leave_their_folder():
