@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +40,13 @@ def test_alert_only_labels_are_inconclusive_and_the_printed_audit_settles_them(b
     assert (verdict["verdict"], verdict["looks"]["number"]) == ("ADOPT", 1)
     true = compare(LOG["truth"], LOG["live"], LOG["new"], budget="2%").extra_catches.value
     assert verdict["extra_catches"]["low"] < true < verdict["extra_catches"]["high"]
+
+
+def test_the_audit_of_a_query_asks_for_the_query_and_repeats_neither(bandgate, log):
+    with duckdb.connect("log.duckdb") as database:
+        database.execute("create table alerts as from 'log.csv'")
+    flags = ["--query", "from alerts", "--label", "fraud", *COMPARE[2:]]
+    assert "bandgate audit URL --query QUERY --" in bandgate("compare", "log.duckdb", *flags).out
 
 
 def test_blank_labels_are_advised_of_unreviewed(bandgate, log):
