@@ -152,7 +152,7 @@ def compare(
             with local_table(file, query) as table:
                 verdict = compare_file(request.model_copy(update={"file": Path(table)}), home())
         if (command := verdict.audit_command) and Path(table) != request.file:
-            source = "URL" if query is None else "URL --query QUERY"  # Either may hold a secret.
+            source = "FILE" if query is None else "FILE --query QUERY"  # Either may hold a secret.
             command = command.replace(shlex.quote(str(Path(table))), source)
             verdict = verdict.model_copy(update={"audit_command": command})
         if outputs:

@@ -46,7 +46,7 @@ def test_the_audit_of_a_query_asks_for_the_query_and_repeats_neither(bandgate, l
     with duckdb.connect("log.duckdb") as database:
         database.execute("create table alerts as from 'log.csv'")
     flags = ["--query", "from alerts", "--label", "fraud", *COMPARE[2:]]
-    assert "bandgate audit URL --query QUERY --" in bandgate("compare", "log.duckdb", *flags).out
+    assert "bandgate audit FILE --query QUERY --" in bandgate("compare", "log.duckdb", *flags).out
 
 
 def test_blank_labels_are_advised_of_unreviewed(bandgate, log):
