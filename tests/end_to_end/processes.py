@@ -12,6 +12,10 @@ import psutil
 ROOT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("bandgate"))
 OUR_WORDS = ("Validat", "Split", "Checking", "Searching", "[", "Scoring", "Writing")
+AS_IN_A_TERMINAL = {
+    "start_new_session": True,
+    "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `&` would ignore it
+}
 
 
 def without_prefect():
@@ -39,8 +43,7 @@ def started(*arguments, env=None):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `&` would ignore it
+        **AS_IN_A_TERMINAL,
     ) as command:
         try:
             yield command

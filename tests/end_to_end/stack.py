@@ -15,7 +15,8 @@ from pathlib import Path
 
 import yaml
 
-ROOT = Path(__file__).parents[2]
+from tests.end_to_end.processes import AS_IN_A_TERMINAL, ROOT
+
 COMPOSE = yaml.safe_load((ROOT / "compose.yaml").read_text())
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -71,7 +72,7 @@ class Stack:
     def process(self, name, command, environment, **options):
         with (self.folder / f"{name}.log").open("ab") as log:
             options = {"cwd": self.folder, "stdout": log, "stderr": log} | options
-            started = subprocess.Popen(command, env=environment, start_new_session=True, **options)
+            started = subprocess.Popen(command, env=environment, **AS_IN_A_TERMINAL, **options)
         try:
             yield started
         finally:

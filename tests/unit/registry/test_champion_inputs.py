@@ -158,9 +158,10 @@ def test_times_that_gained_a_zone_are_read_in_the_zone_that_the_study_names():
 def test_its_rows_are_still_recognised_once_the_study_names_a_zone():
     data = "payments.csv"
     frame = table().assign(at=lambda f: f["at"].dt.tz_localize("UTC"))
-    live = champion(frame=frame, data=data)
-    judged = judge(None, live, arms=arms(), data=data, read={"time_zone": "Asia/Tokyo"}, **KEYS)
+    first = judge(frame, arms=arms(), data=data, **KEYS)
+    zone = {"time_zone": "Asia/Tokyo"}
+    judged = judge(None, first.as_champion(), arms=arms(), data=data, read=zone, **KEYS)
 
-    last_seen = pd.Timestamp(live.pack.validation().span[1], tz="UTC")
+    last_seen = frame["at"].iloc[-1 - first.verdict.rows["test"]]
     unseen = (frame["at"].dt.floor("h") > last_seen).sum()
     assert unseen <= judged.verdict.rows["test"] <= (frame["at"] > last_seen).sum()
