@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from tests.compatibility.stored import NEW_ROWS, ORDERS, RELEASE, assert_scores, keys, unpack
+from tests.sqlite_paths import QUESTION_MARK
 
 pytestmark = pytest.mark.slow
 
@@ -51,8 +52,8 @@ def test_the_environment_names_the_registry(bandgate, client, monkeypatch):
 
 @pytest.mark.parametrize("how", [shutil.move, shutil.copytree])
 def test_the_home_works_in_another_place(bandgate, client, monkeypatch, how):
-    how(".bandgate", "else where?")
-    monkeypatch.setenv("BANDGATE_HOME", "else where?")
+    how(".bandgate", place := f"else where{QUESTION_MARK}")
+    monkeypatch.setenv("BANDGATE_HOME", place)
     assert bandgate("promote", "orders").code == 0
     shutil.rmtree(".bandgate", ignore_errors=True)
 

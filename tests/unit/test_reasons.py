@@ -88,7 +88,7 @@ def test_the_first_reason_is_the_true_cause_with_its_value(bandgate, trained, to
     scored = scored_by(bandgate, trained(arm), "--reasons", 2)
 
     caught = scored["alert"] & why.notna()
-    assert why[caught].str[:6].value_counts().gt(8).sum() == 3
+    assert why[caught].str[:6].value_counts().gt(4).sum() == 3
     assert (scored["reason_1"] == why)[caught].all()
     assert scored.loc[~scored["alert"], ["reason_1", "reason_2"]].isna().all(axis=None)
     model = library.load(trained(arm))

@@ -107,7 +107,8 @@ def from_arrow(
         # In one piece, since Arrow would join the pieces again whenever rows are taken.
         column = array.cast(pa.large_string()).combine_chunks().to_pandas()
     elif "binary" in str(kind).partition("<")[0] or kind == pa.uuid():
-        column = array.to_pandas().map(_readable, na_action="ignore").astype("str")
+        # Not `to_pandas`, which in pyarrow 24 gives a UUID's bytes.
+        column = pd.Series(array.to_pylist()).map(_readable, na_action="ignore").astype("str")
     else:
         return None
     if not is_text(column):

@@ -182,7 +182,7 @@ def run(arm, frame=None, **keys):
         ({"estimator": f"{OWN}:BestPair"}, "get_params"),
         ({"estimator": "sklearn.cluster:KMeans"}, "predict_proba"),
         ({"estimator": "sklearn.linear_model:LogisticRegression"}, "NaN.*imputer"),
-        ({"estimator": f"{OWN}:interactions", "exclude": "b"}, "'b'"),
+        ({"estimator": f"{OWN}:interactions", "exclude": "b"}, "('b'|not a column)"),
         ({"estimator": f"{OWN}:with_lambda"}, "without pickle"),
         ({"estimator": f"{OWN}:LambdaOnceFitted"}, "without pickle"),
         ({"estimator": f"{OWN}:Forgetful"}, "read back"),

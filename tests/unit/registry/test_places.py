@@ -9,6 +9,7 @@ from contextlib import closing
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib import metadata
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,7 @@ from bandgate_tasks.mlflow_client import open_client
 from bandgate_tasks.registry import models, runs
 from bandgate_tasks.tracking import Tracker
 from tests.blurred import Blurred
+from tests.sqlite_paths import QUESTION_MARK
 from tests.studies import GUESS, blurred, crown, judge, new_store
 from tests.tables import payments, write_study
 
@@ -54,7 +56,7 @@ def test_a_home_keeps_its_champion_under_any_name_and_a_copy_keeps_to_itself(mov
     move_to("a%20b")
     crowned()
     assert not Path("a b").exists()
-    for old, new in [("a%20b", "what? #1"), ("what? #1", "été 100%")]:
+    for old, new in pairwise(["a%20b", f"what{QUESTION_MARK} #1", "été 100%"]):
         shutil.move(old, new)
         move_to(new)
         assert champions_study() == "payments"
