@@ -88,9 +88,13 @@ def like_the_handbook(table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([SPENDING.apply(table), RISK.apply(table)], axis=1)
 
 
-def timed(compute: Callable[[], pd.DataFrame]) -> tuple[float, pd.DataFrame]:
-    start, features = time.process_time(), compute()
-    return time.process_time() - start, features
+def timed(compute: Callable[[], pd.DataFrame], repeats: int = 3) -> tuple[float, pd.DataFrame]:
+    """The least time of the repeats, as the first one also pays for fresh memory."""
+    seconds = []
+    for _ in range(repeats):
+        start, features = time.process_time(), compute()
+        seconds.append(time.process_time() - start)
+    return min(seconds), features
 
 
 def against_pandas(table: pd.DataFrame) -> None:
@@ -126,7 +130,7 @@ def growth(table: pd.DataFrame, history: History, scales: list[int]) -> None:
         for scale in scales:
             large = enlarged(table, scale, skewed=skewed)
             tracemalloc.start()
-            seconds = timed(partial(history.apply, large))[0]
+            seconds = timed(partial(history.apply, large), repeats=1)[0]
             peak, count = tracemalloc.get_traced_memory()[1], len(large)
             tracemalloc.stop()
             name = f"{count:,} rows{', half under one key' if skewed else ''}"
