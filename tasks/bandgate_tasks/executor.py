@@ -35,7 +35,7 @@ class WorkerExecutor(Executor):
 
     def __init__(self, pool: workers.Pool | None = None) -> None:
         self._pool, self._stack = pool or workers.Pool(), ExitStack()
-        self._submit: Submit = lambda work: partial(self._call, work, Work.do)
+        self._submit: Submit = lambda work: partial(self._do_here, work)
 
     def start_workers(self, parallelism: Parallelism, lease: Lease) -> None:
         """Have `map` run side by side, until `close`."""
@@ -56,8 +56,8 @@ class WorkerExecutor(Executor):
         self._pool.close()  # first, since that releases the threads
         self._stack.close()
 
-    def _call(self, work: Work, do: Do) -> bytes:
-        return do(work)
+    def _do_here(self, work: Work) -> bytes:
+        return work.do()
 
     def _in_threads(self, count: int, do: Do) -> Submit:
         threads = ThreadPoolExecutor(count)

@@ -54,8 +54,8 @@ class PrefectExecutor(WorkerExecutor):
 
         return preflight()
 
-    def _call(self, work: Work, do: Do) -> bytes:
-        return train_or_score(work, do)
+    def _do_here(self, work: Work) -> bytes:
+        return train_or_score(work, Work.do)
 
     def _in_threads(self, count: int, do: Do) -> Submit:
         """Prefect's own process pool would load Prefect in every worker."""

@@ -223,8 +223,7 @@ def _few(sample: Sample, seed: int) -> Sample:
     share = max(_FEW_ROWS / len(sample.labels), _FEW_POSITIVES / max(positives, 1))
     classes = (rng.permutation(np.flatnonzero(sample.labels == each)) for each in (False, True))
     rows = np.sort(np.concatenate([each[: math.ceil(share * len(each))] for each in classes]))
-    weights = None if sample.weights is None else sample.weights[rows]
-    return Sample(sample.features[rows], sample.labels[rows], weights)
+    return sample.take(rows)
 
 
 def _stability(data: TrainingData, scale: float, seed: int, out: Path) -> Check:
