@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from tests.compatibility.stored import NEW_ROWS, ORDERS, RELEASE, assert_scores, keys, unpack
-from tests.sqlite_paths import QUESTION_MARK
+from tests.versions import QUESTION_MARK
 
 pytestmark = pytest.mark.slow
 

@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import bandgate as library
 from bandgate.io import limits
+from tests.versions import OLD_SKLEARN
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 AMOUNT = "Amount (EUR)"
@@ -88,7 +89,8 @@ def test_the_first_reason_is_the_true_cause_with_its_value(bandgate, trained, to
     scored = scored_by(bandgate, trained(arm), "--reasons", 2)
 
     caught = scored["alert"] & why.notna()
-    assert why[caught].str[:6].value_counts().gt(4).sum() == 3
+    too_few = 4 if OLD_SKLEARN and arm == "estimator" else 8
+    assert why[caught].str[:6].value_counts().gt(too_few).sum() == 3
     assert (scored["reason_1"] == why)[caught].all()
     assert scored.loc[~scored["alert"], ["reason_1", "reason_2"]].isna().all(axis=None)
     model = library.load(trained(arm))

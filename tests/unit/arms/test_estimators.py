@@ -30,6 +30,7 @@ from bandgate.steps.publish import pack
 from bandgate.study import Arm
 from tests.studies import GUESS
 from tests.tables import payments, write_study
+from tests.versions import OLD_SKLEARN
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -182,7 +183,10 @@ def run(arm, frame=None, **keys):
         ({"estimator": f"{OWN}:BestPair"}, "get_params"),
         ({"estimator": "sklearn.cluster:KMeans"}, "predict_proba"),
         ({"estimator": "sklearn.linear_model:LogisticRegression"}, "NaN.*imputer"),
-        ({"estimator": f"{OWN}:interactions", "exclude": "b"}, "('b'|not a column)"),
+        (
+            {"estimator": f"{OWN}:interactions", "exclude": "b"},
+            "not a column" if OLD_SKLEARN else "'b'",
+        ),
         ({"estimator": f"{OWN}:with_lambda"}, "without pickle"),
         ({"estimator": f"{OWN}:LambdaOnceFitted"}, "without pickle"),
         ({"estimator": f"{OWN}:Forgetful"}, "read back"),

@@ -26,9 +26,9 @@ from bandgate_tasks.mlflow_client import open_client
 from bandgate_tasks.registry import models, runs
 from bandgate_tasks.tracking import Tracker
 from tests.blurred import Blurred
-from tests.sqlite_paths import QUESTION_MARK
 from tests.studies import GUESS, blurred, crown, judge, new_store
 from tests.tables import payments, write_study
+from tests.versions import QUESTION_MARK
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("workdir")]
 
